@@ -21,6 +21,8 @@ class Event(Mortal):
     deleted = models.BooleanField(default=False)
     # Null for an event that could not be read: it is no part of any aggregate's history.
     fingerprint = models.BinaryField(null=True)
+    # What its deliveries' keys are made from. Null for an event stored in format 1, whose keys come from its pk.
+    idempotency_key = models.BinaryField(null=True)
     size = models.IntegerField()
     occurred_at = models.DateTimeField(null=True)
     received_at = models.DateTimeField()

@@ -54,6 +54,10 @@ class Preset:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     fields: Mapping[str, str | Derived] = field(default_factory=dict)
     ties: Ties | None = None
+    # Whether an event's data holds only some of its entity's keys. It is then laid over older data.
+    is_partial: Callable[[Document], bool] | None = None
+    # Which of the sender's shops, accounts or modes an event is from. Messages say so.
+    origin: Callable[[Document], Mapping[str, Any]] = lambda event: {}
     # Keys of the body that differ between deliveries of one event.
     volatile: Sequence[str] = ()
     # The other places that show what is at a masked path.
