@@ -113,6 +113,7 @@ PRESET = Preset(
         ),
     },
     ties=Ties(["any but created or opened", "a merged pull request", "the workflow that got further"], _rank),
+    headers=["x-github-*"],
     mirrors=_mirrors,
     unwrap=_unwrap,
     retries=False,

@@ -58,6 +58,8 @@ class Preset:
     is_partial: Callable[[Document], bool] | None = None
     # Which of the sender's shops, accounts or modes an event is from. Messages say so.
     origin: Callable[[Document], Mapping[str, Any]] = lambda event: {}
+    # The headers that any function here reads, as lower-case names or fnmatch patterns. Their values are stored.
+    headers: Sequence[str] = ()
     # Keys of the body that differ between deliveries of one event.
     volatile: Sequence[str] = ()
     # The other places that show what is at a masked path.

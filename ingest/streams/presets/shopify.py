@@ -41,6 +41,19 @@ PRESET = Preset(
         "data": "body",
     },
     ties=Ties(["any but */create"], lambda event: [not _topic(event).endswith("/create")]),
+    headers=[
+        f"x-shopify-{name}"
+        for name in (
+            "api-version",
+            "event-id",
+            "shop-domain",
+            "sub-topic",
+            "test",
+            "topic",
+            "triggered-at",
+            "webhook-id",
+        )
+    ],
     setup=[
         "In the Shopify admin, open Settings, Notifications, Webhooks. Create one for each topic, "
         "with this stream's URL and the format JSON.",
