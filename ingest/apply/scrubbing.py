@@ -45,7 +45,7 @@ def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
     models.Payload.objects.filter(event__in=events).update(body=b"", headers={})
     models.Attempt.objects.filter(event__in=events).exclude(detail="", trace="").update(detail="", trace="")
     blank = {"version": None, "type": "", "fingerprint": None, "occurred_at": None, "size": 0, "retry_at": None}
-    unfiled = {"cause": None, "filed_at": None, "processed_at": now}
+    unfiled = {"cause": None, "filed_at": None, "processed_at": now, "idempotency_key": None}
     emptied = events.update(state=State.DISCARDED, reason=Reason.ERASED, error=erased.ERROR, **blank, **unfiled)
     counts.add(stream, changes, now)
 

@@ -44,6 +44,9 @@ _ARRIVALS = sql.Rows(
 )
 _READ = "external_id, aggregate_id, epoch, version, type, deleted, occurred_at, reason, error"
 _ERASED = erased.AMONG.format(ids="arrival_aggregate_id")
+_KEY = inbox.IDEMPOTENCY_KEY.format(
+    claim="met", role="CASE variant WHEN '' THEN 'owner' ELSE 'rival' END", occurred_at="occurred_at"
+)
 # Arrivals are numbered as they came. A full join is always hashed or merged, so one plan suits any number of them.
 _WRITE = f"""
     WITH numbered AS MATERIALIZED (
@@ -51,15 +54,18 @@ _WRITE = f"""
         WHERE NOT EXISTS ({_ERASED} AND aggregate_id <> ALL (%(blanked)b::text[]))
     ), owner AS ({inbox.CLAIM_NUMBERED}
     ), met AS MATERIALIZED (
-        SELECT numbered.*, owner.event_id AS owner_id, numbered.event_id = owner.event_id AS is_new,
+        SELECT numbered.*, owner.event_id AS owner_id, numbered.event_id = owner.event_id AS is_new, owner.reuses,
             nullif(owner.fingerprint, numbered.fingerprint) AS rival
         FROM numbered FULL JOIN owner USING (external_id, variant)
     ), payloads AS (
         INSERT INTO ingest_payload (event_id, body, headers) SELECT event_id, body, headers FROM met WHERE is_new
     ), events AS (
-        INSERT INTO ingest_event (id, stream, received_at, size, {_READ}, processed_at, fingerprint, state)
+        INSERT INTO ingest_event (
+            id, stream, received_at, size, {_READ}, processed_at, fingerprint, idempotency_key, state
+        )
         SELECT event_id, %(stream)s, %(now)s, length(body), {_READ}, CASE WHEN reason <> '' THEN %(now)s END,
             CASE WHEN reason IN ('', '{Reason.ID_CONFLICT}') THEN fingerprint END,
+            CASE WHEN reason IN ('', '{Reason.ID_CONFLICT}') THEN {_KEY} END,
             CASE reason WHEN '' THEN '{State.PENDING}' WHEN '{Reason.ERASED}' THEN '{State.DISCARDED}'
             ELSE '{State.DEAD}' END
         FROM met WHERE is_new RETURNING id, aggregate_id, size, state, reason, error

@@ -21,7 +21,8 @@ class Event(Mortal):
     deleted = models.BooleanField(default=False)
     # Null for an event that could not be read: it is no part of any aggregate's history.
     fingerprint = models.BinaryField(null=True)
-    # What its deliveries' keys are made from. Null for an event stored in format 1, whose keys come from its pk.
+    # What its deliveries' keys are made from; it never changes. Null until an invalid event becomes valid, after an
+    # erasure, and for an event stored in format 1, whose keys come from its pk.
     idempotency_key = models.BinaryField(null=True)
     size = models.IntegerField()
     occurred_at = models.DateTimeField(null=True)
@@ -94,7 +95,11 @@ class InboxEntry(models.Model):
     fingerprint = models.BinaryField()
     # 0 once `keep_for` has removed the event.
     event = models.ForeignKey(Event, **UNINDEXED)
+    # Set when the event is removed, so that an erasure still finds this row.
+    aggregate_id = KeyField(null=True)
     received_at = models.DateTimeField()
+    # How often `dedupe_for` has passed the id on to another event.
+    reuses = models.IntegerField(db_default=0)
 
 
 class Attempt(models.Model):

@@ -35,13 +35,14 @@ def edit(pk: int, body: bytes, actor: str, note: str) -> Event:
     resets = epochs.boundaries(policy.name, [found.aggregate_id]).get(found.aggregate_id, ())
     found.epoch = epoch_of(found.epoch, found.occurred_at or original.received_at, resets)
     rereading.take_fields(copy, found)
+    if not (needs_claim := redriving.needs_claim(original, found)):
+        # Otherwise the claim gives it one.
+        source = original.idempotency_key or f"{original.pk} {original.received_at.timestamp()}".encode()
+        copy.idempotency_key = reading.digest(bytes(source) + found.fingerprint)
     copy.save()
     Payload.objects.create(event=copy, body=body, headers=headers)
     key = inbox.Key(found.id)
-    if (
-        redriving.needs_claim(original, found)
-        and inbox.claim(policy, [(key, found.fingerprint, copy.pk)], now)[key].event_pk != copy.pk
-    ):
+    if needs_claim and inbox.claim(policy, [(key, found.fingerprint, copy.pk)], now)[key].event_pk != copy.pk:
         raise BadRequest(id_conflict_error(found.id).removesuffix(" with other content.") + ".")
     same_place = _place(copy) == _place(original)
     if same_place and redriving.chosen_by_redrive([original]):

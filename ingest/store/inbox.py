@@ -1,7 +1,7 @@
 """The inbox decides, under concurrency, which of several equal things came first."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ingest.store import sql
@@ -34,16 +34,45 @@ CLAIM_NUMBERED = f"""
     INSERT INTO ingest_inboxentry AS entry (stream, received_at, external_id, variant, fingerprint, event_id)
     SELECT DISTINCT ON (3, 4) %(stream)s, %(now)s, external_id COLLATE "C", variant, fingerprint, event_id
     FROM numbered ORDER BY 3, 4, event_id
-    ON CONFLICT (stream, external_id, variant) DO UPDATE SET (received_at, fingerprint, event_id) = (
-        SELECT at, fingerprint, event_id FROM (VALUES
-            (true, excluded.received_at, excluded.fingerprint, excluded.event_id),
-            (false, entry.received_at, entry.fingerprint, entry.event_id)
-        ) AS either (is_free, at, fingerprint, event_id) WHERE is_free = (({_IS_FREE}) IS TRUE)
+    ON CONFLICT (stream, external_id, variant) DO UPDATE
+    SET (received_at, fingerprint, event_id, aggregate_id, reuses) = (
+        SELECT at, fingerprint, event_id, aggregate_id, reuses FROM (VALUES
+            (true, excluded.received_at, excluded.fingerprint, excluded.event_id, NULL,
+                entry.reuses + (entry.event_id <> excluded.event_id)::int),
+            (false, entry.received_at, entry.fingerprint, entry.event_id, entry.aggregate_id, entry.reuses)
+        ) AS either (is_free, at, fingerprint, event_id, aggregate_id, reuses) WHERE is_free = (({_IS_FREE}) IS TRUE)
     )
-    RETURNING external_id, variant, event_id, fingerprint
+    RETURNING external_id, variant, event_id, fingerprint, reuses
 """
+# Where `keep_for` deletes entries, nothing counts an id's uses. They are at least `dedupe_for` apart, so each falls in
+# another period of that length. Periods begin just before the event occurred, which keeps early repeats in the first.
+_OCCURRED = "coalesce(floor(extract(epoch FROM {occurred_at}) * 1000)::int8, 0)"
+_PERIOD = f"""
+    %(period)s::int8 || ' ' || {_OCCURRED} || ' '
+    || floor((extract(epoch FROM %(now)s::timestamptz) * 1000 - {_OCCURRED}) / %(period)s::int8 + 0.1)::int8
+"""
+# An event's idempotency key. It has no row id and no time of arrival in it, so a restored database makes the same one.
+IDEMPOTENCY_KEY = f"""substr(sha256({{claim}}.fingerprint || convert_to(
+    {{role}} || ' ' || coalesce({_PERIOD}, reuses::text) || ':' || {{claim}}.external_id, 'UTF8'
+)), 1, 16)"""
 _CLAIMS = sql.Rows("claim", "external_id text, variant bytea, fingerprint bytea, event_id int8")
-_CLAIM = f"WITH numbered AS (SELECT * FROM {_CLAIMS}) {CLAIM_NUMBERED}"
+_LATE_KEY = IDEMPOTENCY_KEY.format(
+    claim="numbered",
+    role="CASE owner.event_id WHEN event.id THEN 'owner' ELSE 'rival ' || event.id END",
+    occurred_at="event.occurred_at",
+)
+# An invalid event gets its key when it becomes valid, and an edit's copy when it takes an id. A valid letter of
+# format 1 has none either, and that stays so, as for any event that a receiver may know by its pk.
+_CLAIM = f"""
+    WITH numbered AS (SELECT * FROM {_CLAIMS}), owner AS ({CLAIM_NUMBERED}), keys AS (
+        UPDATE ingest_event AS event SET idempotency_key = {_LATE_KEY}
+        FROM numbered JOIN owner USING (external_id, variant)
+        WHERE event.id = ANY (%(claim_event_id)b::int8[]) AND event.id = numbered.event_id AND variant = ''
+          AND event.idempotency_key IS NULL AND (event.fingerprint IS NULL OR event.state = 'pending')
+          AND NOT EXISTS (SELECT FROM ingest_delivery WHERE event_id = event.id AND NOT sends_state)
+    )
+    SELECT external_id, variant, event_id, fingerprint FROM owner
+"""
 _KEYS = sql.Rows("wanted", "external_id text, variant bytea")
 _OWNERS = f"""
     SELECT wanted.external_id, wanted.variant, event_id, fingerprint, received_at FROM {_KEYS}, LATERAL (
@@ -54,8 +83,10 @@ _OWNERS = f"""
 
 
 def params(policy: Policy, now: datetime) -> dict[str, object]:
-    """Those of `CLAIM_NUMBERED`."""
-    return {"stream": policy.name, "now": now, "forgotten": now - policy.dedupe_for if policy.dedupe_for else None}
+    """Those of `CLAIM_NUMBERED` and `IDEMPOTENCY_KEY`."""
+    window = policy.dedupe_for
+    period = max(1, window // timedelta(milliseconds=1)) if window and policy.keep_for else None
+    return {"stream": policy.name, "now": now, "forgotten": now - window if window else None, "period": period}
 
 
 def claim(policy: Policy, claims: Sequence[tuple[Key, bytes, int]], now: datetime) -> dict[Key, Entry]:
