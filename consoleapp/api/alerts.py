@@ -3,11 +3,12 @@ from typing import Any
 
 from django.http import HttpRequest
 from ninja import Query, Router, Schema
+from pydantic import Field
 
 from consoleapp.api.auth import actor
 from consoleapp.api.filters import given
 from consoleapp.api.shapes import Note, Page, Paging, Text
-from ingest.alerts import notifying
+from ingest.alerts import incidents, notifying
 from ingest.models import Alert
 from ingest.recovery import BadRequest, audit, housekeeping
 from ingest.streams import configuration
@@ -33,6 +34,7 @@ class AlertOut(Schema):
     closed_at: datetime | None
     acknowledged_at: datetime | None
     acknowledged_by: str | None
+    detail: str | None = Field(description="What happened, for an open alert that reports an incident.")
 
 
 @router.get("", response=Page[AlertOut])
@@ -54,7 +56,10 @@ def send_test(request: HttpRequest) -> dict[str, str | None]:
 
 @router.post("/{int:id}/acknowledge", response=AlertOut)
 def acknowledge_alert(request: HttpRequest, id: int, body: Note = Note()) -> dict[str, Any]:
-    """Say that someone is on it. It stays open until its cause is gone, but a `refold_failed` closes."""
+    """Say that someone is on it. It stays open until its cause is gone.
+
+    These kinds close: `refold_failed`, `stale_events`, `database_rollback`, `messages_lost` and `reload_refused`.
+    """
     housekeeping.acknowledge(id, actor(request), body.note)
     return _present(Alert.objects.get(pk=id))
 
@@ -66,4 +71,5 @@ def acknowledge_group(request: HttpRequest, id: int, body: Note = Note()) -> dic
 
 
 def _present(alert: Alert) -> dict[str, Any]:
-    return {key: getattr(alert, key) or None for key in AlertOut.model_fields}
+    stored = {key: getattr(alert, key) or None for key in AlertOut.model_fields if key != "detail"}
+    return stored | {"detail": None if alert.closed_at else incidents.latest_note(alert.kind, alert.stream) or None}

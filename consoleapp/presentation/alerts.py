@@ -5,15 +5,28 @@ from typing import NamedTuple
 from django.urls import reverse
 
 from consoleapp.presentation.words import counted
-from ingest.alerts import wording
+from ingest.alerts import incidents, wording
 from ingest.models import Alert
 from ingest.reports.alerts import MOST_COUNTED, Group
+from ingest.values.exact_json import shorten
 
 Kind = Alert.Kind
 # One alert for each aggregate. The others have one for each stream or destination.
-PER_AGGREGATE = (Kind.GAP, Kind.TIE, Kind.REFOLD_FAILED, Kind.HOT_AGGREGATE)
+PER_AGGREGATE = (Kind.GAP, Kind.TIE, Kind.REFOLD_FAILED, Kind.HOT_AGGREGATE, Kind.STALE_EVENTS)
+# No other screen tells of these, so each has a page of its own.
+DETAILED = (Kind.SILENCE, *incidents.KINDS)
+OF_NO_STREAM = (Kind.WORKERS_DOWN, Kind.OVERDUE, Kind.DATABASE_DOWN, Kind.DATABASE_ROLLBACK, Kind.RELOAD_REFUSED)
+_ADVICE: dict[str, str] = {
+    Kind.SILENCE: "Nothing has come for longer than expect_every. Look for refused requests, then ask the producer.",
+    Kind.DATABASE_ROLLBACK: "Have senders resend what they sent in the lost period, then acknowledge this to close it.",
+    Kind.MESSAGES_LOST: "Have the producer send them again, or import them, then acknowledge this to close it.",
+    Kind.RELOAD_REFUSED: "The old streams, secrets and code stay in use. Fix the cause and reload again.",
+}
 _WORST_FIRST = (
+    Kind.DATABASE_DOWN,
     Kind.WORKERS_DOWN,
+    Kind.DATABASE_ROLLBACK,
+    Kind.MESSAGES_LOST,
     Kind.POLICY_CHANGED,
     Kind.OVERDUE,
     Kind.DESTINATION_PAUSED,
@@ -21,7 +34,9 @@ _WORST_FIRST = (
     Kind.DEAD_LETTERS,
     Kind.REFOLD_FAILED,
     Kind.GAP,
+    Kind.STALE_EVENTS,
     Kind.TIE,
+    Kind.RELOAD_REFUSED,
     Kind.SILENCE,
     Kind.HOT_AGGREGATE,
 )
@@ -52,10 +67,19 @@ def meaning(alert: Alert | Group, amount: int = 1, is_cut: bool = False) -> Find
     if alert.kind == Kind.OVERDUE and not stream:
         detail = "It has waited over five minutes for a worker, or a failed step paused it. Resume it or cancel it."
         return Finding("bad", "clock", wording.title(alert.kind), detail, "See which", reverse("console:operations"))
-    if alert.kind == Kind.SILENCE:
-        detail = "Nothing has come for longer than expect_every. Look for refused requests, then ask the producer."
-        url = reverse("console:stream", args=[stream])
-        return Finding("bad", "clock", wording.title(alert.kind, stream), detail, "See stream", url)
+    if alert.kind in DETAILED:
+        note = shorten(incidents.latest_note(alert.kind, stream), 300) if isinstance(alert, Group) else ""
+        detail, icon = f"{note} {_ADVICE[alert.kind]}".strip(), "clock" if alert.kind == Kind.SILENCE else "alert"
+        url = reverse("console:alert-detail", query={"kind": alert.kind} | ({"stream": stream} if stream else {}))
+        return Finding("bad", icon, wording.title(alert.kind, stream), detail, "See details", url)
+    if alert.kind == Kind.DATABASE_DOWN:
+        detail = "Senders are told to try again. Look at its disk, and at whether it runs and is the primary."
+        return Finding("bad", "alert", wording.title(alert.kind), detail, "See system", reverse("console:overview"))
+    if alert.kind == Kind.STALE_EVENTS:
+        title = f"New events keep being stale for {many('aggregate')} in {stream}"
+        detail = "The producer may have started counting again. If these are only late, acknowledge to close this."
+        url = reverse("console:alert-group", query={"kind": alert.kind, "stream": stream})
+        return Finding("bad", "stale", title, detail, "See which", url)
     if alert.kind == Kind.HOT_AGGREGATE:
         detail = "Its events come faster than one worker applies them. Look for a looping producer or a slow projector."
         url = reverse("console:alert-group", query={"kind": alert.kind, "stream": stream})

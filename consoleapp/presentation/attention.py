@@ -13,7 +13,7 @@ from consoleapp.presentation.alerts import Finding
 from consoleapp.presentation.streams import kafka, refusals
 from consoleapp.presentation.words import counted, look, roughly
 from ingest.alerts import conditions
-from ingest.models import Alert, Cause, Letter, Notification, Refusal, Stream
+from ingest.models import Cause, Letter, Notification, Refusal, Stream
 from ingest.recovery import policies
 from ingest.reports.alerts import Group, processes_down
 from ingest.reports.destinations import DestinationReport
@@ -129,7 +129,7 @@ def _unsettled(totals: Mapping[str, Counter[str]], streams: Iterable[Stream]) ->
 
 def _alerts(groups: Iterable[Group]) -> Iterator[Finding]:
     """The other kinds are found here directly, and sooner."""
-    kinds = (*alerts.PER_AGGREGATE, Alert.Kind.SILENCE)
+    kinds = (*alerts.PER_AGGREGATE, *alerts.DETAILED)
     return (alerts.meaning(group, group.amount) for group in groups if group.kind in kinds)
 
 

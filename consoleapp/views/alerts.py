@@ -2,23 +2,24 @@
 
 from functools import partial
 
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from consoleapp.presentation.alerts import PER_AGGREGATE, meaning, worst_first
+from consoleapp.presentation.alerts import DETAILED, OF_NO_STREAM, PER_AGGREGATE, meaning, worst_first
 from consoleapp.presentation.words import counted
 from consoleapp.views.actions import act
 from consoleapp.views.paging import PAGE_SIZE, page
 from consoleapp.views.screens import Screen, screen
-from ingest.models import Alert
+from ingest.alerts import incidents
+from ingest.models import Alert, Stream
 from ingest.recovery import housekeeping
 from ingest.reports import alerts as reports
 from ingest.values.versions import whole_number
 
-_SHOWN, _CLOSED = 5, 10
+_SHOWN, _CLOSED, _INCIDENTS = 5, 10, 20
 
 
 @screen
@@ -30,7 +31,7 @@ def alerts(screen: Screen) -> HttpResponse:
     return screen.show(
         "alerts",
         "alerts",
-        groups=[(group, meaning(group, group.amount), list(group.alerts()[:_SHOWN])) for group in groups],
+        groups=[(group, meaning(group, group.amount), _with_notes(group.alerts()[:_SHOWN])) for group in groups],
         closed=[(one, meaning(one.latest, one.amount, one.is_cut)) for one in closed],
         newest=newest,
     )
@@ -42,14 +43,33 @@ def group(screen: Screen) -> HttpResponse:
     found = next((one for one in reports.open_groups() if (one.kind, one.stream) == (kind, screen.stream)), None)
     if found is None:
         return redirect("console:alerts")
-    rows = list(found.alerts().filter(id__gt=screen.number("after") or 0)[: PAGE_SIZE + 1])
+    rows = _with_notes(found.alerts().filter(id__gt=screen.number("after") or 0)[: PAGE_SIZE + 1])
     return screen.show("alerts/group", "alerts", group=found, meaning=meaning(found, found.amount), page=page(rows))
+
+
+@screen
+def detail(screen: Screen) -> HttpResponse:
+    """It also answers once the alert has closed, since a notification's link outlives it."""
+    kind, stream = screen.choice("kind", DETAILED, default=Alert.Kind.SILENCE), screen.stream or ""
+    if not stream and kind not in OF_NO_STREAM:
+        return redirect("console:alerts")
+    alert = next(iter(_with_notes(Alert.objects.filter(kind=kind, stream=stream, closed_at=None))), None)
+    expect_every = Stream.objects.filter(name=stream).values_list("policy__expect_every", flat=True).first()
+    return screen.show(
+        "alerts/detail",
+        "alerts",
+        alert=alert,
+        meaning=meaning(Alert(kind=kind, stream=stream, destination="")),
+        incidents=list(incidents.still_open(kind, stream)[:_INCIDENTS]),
+        expect_every=expect_every if kind == Alert.Kind.SILENCE else None,
+        heard_at=reports.last_heard(stream),
+    )
 
 
 @require_safe
 def mend(request: HttpRequest, kind: str, stream: str = "", destination: str = "") -> HttpResponse:
     """Where a notification's link leads."""
-    if kind not in list(Alert.Kind) or (kind not in (Alert.Kind.WORKERS_DOWN, Alert.Kind.OVERDUE) and not stream):
+    if kind not in list(Alert.Kind) or (kind not in OF_NO_STREAM and not stream):
         raise Http404
     return redirect(meaning(Alert(kind=kind, stream=stream, destination=destination, process="")).url)
 
@@ -72,6 +92,10 @@ def acknowledge_group(request: HttpRequest, pk: int) -> HttpResponse:
     get_object_or_404(Alert, pk=pk)
     act(request, partial(housekeeping.acknowledge_group, up_to=up_to), pk, done)
     return redirect("console:alerts")
+
+
+def _with_notes(alerts: QuerySet[Alert]) -> list[Alert]:
+    return list(alerts.annotate(note=reports.acknowledgement_note()))
 
 
 def _newest() -> int:

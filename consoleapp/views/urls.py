@@ -11,6 +11,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("search", search.search, name="search"),
     path("alerts", alerts.alerts, name="alerts"),
     path("alerts/group", alerts.group, name="alert-group"),
+    path("alerts/detail", alerts.detail, name="alert-detail"),
     path("alerts/mend/<kind>", alerts.mend, name="mend"),
     path("alerts/mend/<kind>/<stream>", alerts.mend, name="mend"),
     path("alerts/mend/<kind>/<stream>/<destination>", alerts.mend, name="mend"),

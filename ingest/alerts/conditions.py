@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from ingest.alerts import incidents
 from ingest.models import Alert
 
 LATE = timedelta(minutes=5)
@@ -74,4 +75,8 @@ CONDITIONS = {
             SELECT stream, aggregate_id FROM ingest_alert WHERE closed_at IS NULL AND kind = 'hot_aggregate'
         )
     """,
+    **{
+        kind: f"SELECT DISTINCT stream, '', '' FROM ({incidents.OPEN}) AS open WHERE action = '{kind}'"
+        for kind in incidents.KINDS
+    },
 }

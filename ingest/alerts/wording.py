@@ -24,6 +24,11 @@ _TITLES: dict[str, str] = {
     Kind.HOT_AGGREGATE: "Hot aggregates are falling behind in {stream}",
     Kind.POLICY_CHANGED: "The ordering rules of {stream} changed",
     Kind.WORKERS_DOWN: "No {process} worker is running",
+    Kind.STALE_EVENTS: "New events keep being stale in {stream}",
+    Kind.DATABASE_DOWN: "PostgreSQL cannot store events",
+    Kind.DATABASE_ROLLBACK: "The database went back in time",
+    Kind.MESSAGES_LOST: "Kafka removed unread messages of {stream}",
+    Kind.RELOAD_REFUSED: "A reload was refused",
 }
 _TITLES_OF_DESTINATIONS: dict[str, str] = {
     Kind.DEAD_LETTERS: "Dead deliveries to {destination}",

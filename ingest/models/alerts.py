@@ -21,6 +21,20 @@ class Alert(models.Model):
         SILENCE = auto()
         HOT_AGGREGATE = auto()
         WORKERS_DOWN = auto()
+        STALE_EVENTS = auto()
+        DATABASE_DOWN = auto()
+        DATABASE_ROLLBACK = auto()
+        MESSAGES_LOST = auto()
+        RELOAD_REFUSED = auto()
+
+    # Inorder cannot always tell when these are over.
+    ENDED_BY_ACKNOWLEDGING = (
+        Kind.REFOLD_FAILED,
+        Kind.STALE_EVENTS,
+        Kind.DATABASE_ROLLBACK,
+        Kind.MESSAGES_LOST,
+        Kind.RELOAD_REFUSED,
+    )
 
     kind = KeyField()
     # Each is empty if the alert is not about one.

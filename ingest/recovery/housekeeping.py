@@ -18,10 +18,12 @@ def pause_stream(name: str, actor: str, note: str = "") -> None:
 
 
 @transaction.atomic
-def resume_stream(name: str, actor: str, note: str = "") -> None:
+def resume_stream(name: str, actor: str, note: str = "") -> bool:
+    """False if an unsettled policy change still keeps its events from being applied."""
     _set_paused(name, False)
     audit.record(actor, "resume", audit.check_note(note), stream=name)
     wake.on_commit()
+    return not Stream.objects.get(name=name).unsettled
 
 
 def _set_paused(name: str, paused: bool) -> None:
@@ -44,7 +46,7 @@ def note_cause(pk: int, actor: str, note: str) -> None:
 
 @transaction.atomic
 def acknowledge(pk: int, actor: str, note: str = "") -> None:
-    """Say that someone is on it. The alert stays open until its cause is gone, unless it is a failed correction's."""
+    """Say that someone is on it. The alert stays open until its cause is gone, unless only this can end it."""
     if (alert := Alert.objects.select_for_update().filter(pk=pk).first()) is None:
         raise NotFound("There is no such alert.")
     if alert.closed_at or alert.acknowledged_at:
@@ -71,8 +73,9 @@ def _acknowledge(alerts: QuerySet[Alert], actor: str, note: str) -> int:
     """Some corrections can never succeed, and nothing else would end their alerts: the operator keeps the state."""
     now = timezone.now()
     given_up = list(alerts.filter(kind=Alert.Kind.REFOLD_FAILED).order_by("pk").select_for_update())
+    ended = list(alerts.filter(kind__in=Alert.ENDED_BY_ACKNOWLEDGING).values_list("pk", flat=True))
     amount = alerts.update(acknowledged_at=now, acknowledged_by=actor)
     for alert in given_up:
         audit.record(actor, "keep_state", audit.check_note(note), stream=alert.stream, aggregate_id=alert.aggregate_id)
-    Alert.objects.filter(pk__in=[alert.pk for alert in given_up]).update(closed_at=now)
+    Alert.objects.filter(pk__in=ended).update(closed_at=now)
     return amount

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from django.db.models import QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 
-from ingest.models import Alert
-from ingest.store import sql
+from ingest.models import Alert, AuditEntry
+from ingest.store import counts, sql
 
 MOST_COUNTED = 5000
 _CLOSED_READ = 500
@@ -69,6 +69,26 @@ def open_groups() -> list[Group]:
 
 def processes_down() -> QuerySet[Alert]:
     return Alert.objects.filter(kind=Alert.Kind.WORKERS_DOWN, closed_at=None).order_by("process")
+
+
+def acknowledgement_note() -> Subquery:
+    """To annotate alerts with. The audit log keeps it, where an entry with no aggregate covers a whole group."""
+    entries = AuditEntry.objects.filter(
+        Q(aggregate_id="") | Q(aggregate_id=OuterRef("aggregate_id")),
+        action="acknowledge",
+        stream=OuterRef("stream"),
+        destination=OuterRef("destination"),
+        detail__startswith=OuterRef("kind"),
+        actor=OuterRef("acknowledged_by"),
+        at__gte=OuterRef("acknowledged_at"),
+    )
+    return Subquery(entries.order_by("id").values("note")[:1])
+
+
+def last_heard(stream: str) -> datetime | None:
+    """When its producer last sent an event, by any way but an import."""
+    [(at,)] = sql.run(f"SELECT {counts.last_at('%(stream)s', counts.HTTP, counts.DIRECT)}", {"stream": stream})
+    return cast(datetime | None, at)
 
 
 def recently_closed(most: int) -> list[Closed]:

@@ -13,6 +13,10 @@ from ingest.values.lifecycle import Outcome, State
 KEEP_MINUTES_FOR = timedelta(days=7)
 RECEIVED = "received"
 _IN_STATE = "state:"
+# Writes by how their events came: over HTTP, or from Kafka or the application's own code. Their times are what is read.
+_SOURCE = "source:"
+HTTP, DIRECT = _SOURCE + "http", _SOURCE + "direct"
+_HAS_MINUTES = f"NOT starts_with(name, '{_IN_STATE}') AND NOT starts_with(name, '{_SOURCE}')"
 
 TALLIES = sql.Rows("tally", "name text, amount int8")
 # For a WITH clause of the statement whose writes it counts.
@@ -33,7 +37,7 @@ _PER_MINUTE = f"""
         WHERE stream = ANY (ARRAY(SELECT name FROM ingest_stream)) AND minute >= %(since)s
         UNION ALL
         SELECT stream, date_trunc('minute', at), name, amount FROM ingest_tally
-        WHERE at >= %(since)s AND NOT starts_with(name, '{_IN_STATE}')
+        WHERE at >= %(since)s AND {_HAS_MINUTES}
     ) AS t GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
 """
 _FOLD = f"""
@@ -48,7 +52,7 @@ _FOLD = f"""
     )
     INSERT INTO ingest_minutecount AS count (stream, minute, name, amount)
     SELECT stream, date_trunc('minute', at), name, sum(amount) FROM taken
-    WHERE NOT starts_with(name, '{_IN_STATE}') GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+    WHERE {_HAS_MINUTES} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
     ON CONFLICT (stream, minute, name) DO UPDATE SET amount = count.amount + excluded.amount
 """
 
@@ -60,6 +64,14 @@ def in_state(state: str, destination: str = "") -> str:
 
 def at(name: str, destination: str) -> str:
     return f"{name}@{destination}"
+
+
+def last_at(stream: str, *names: str) -> str:
+    """SQL for when one of these counts last changed. `stream` is a qualified column or a parameter."""
+    where = f"stream = {stream} AND name IN ({', '.join(map(repr, names))})"
+    return f"""greatest(
+        (SELECT max(changed_at) FROM ingest_total WHERE {where}), (SELECT max(at) FROM ingest_tally WHERE {where})
+    )"""
 
 
 def tallies(changes: Mapping[str, int]) -> dict[str, object]:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.console.conftest import viewer  # noqa: F401
+from tests.console.conftest import operator, user, viewer  # noqa: F401
 
 CONSOLE = "https://ops.example.com/inorder"
 
