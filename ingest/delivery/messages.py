@@ -20,6 +20,7 @@ BUDGET_SECONDS, LONGEST_UPCAST_SECONDS = 1.0, 8.0
 
 _LOAD = """
     SELECT d.id, d.destination, d.stream, d.aggregate_id, d.sends_state, d.resends, d.created_at, d.stale, d.trigger,
+           d.applied_late,
            coalesce(live.revision, d.revision), coalesce(live.version, d.version), coalesce(live.deleted, d.deleted),
            coalesce(live.state, d.snapshot)::text, event.*
     FROM ingest_delivery AS d
@@ -29,7 +30,7 @@ _LOAD = """
           AND generation = (SELECT generation FROM ingest_stream WHERE name = d.stream) LIMIT 1
     ) AS live ON true
     LEFT JOIN LATERAL (
-        SELECT id, external_id, type, version, occurred_at, received_at, body, headers::text
+        SELECT id, external_id, type, version, occurred_at, received_at, idempotency_key, body, headers::text
         FROM ingest_event JOIN ingest_payload ON event_id = id WHERE id = coalesce(live.event_id, d.event_id) LIMIT 1
     ) AS event ON true
     WHERE d.id = ANY (%(ids)b::int8[]) ORDER BY d.id
@@ -70,14 +71,15 @@ def sample(stream: str, key: str) -> Message:
 
 def _build(policies: Mapping[str, Policy], row: tuple[Any, ...], token: int, trigger: str) -> Message:
     pk, destination, stream, aggregate_id, sends_state, resends, created_at, stale, own_trigger = row[:9]
-    revision, version, deleted, state = row[9:13]
-    event_pk, id, type, event_version, occurred_at, received_at, raw, headers = row[13:]
+    applied_late, revision, version, deleted, state = row[9:14]
+    event_pk, id, type, event_version, occurred_at, received_at, event_key, raw, headers = row[14:]
     # The times keep a new database from repeating the keys of an old one.
-    source = (
-        (aggregate_id, revision, resends, created_at.timestamp())
-        if sends_state
-        else (event_pk, received_at.timestamp())
-    )
+    source: list[Any] = [event_key.hex()] if event_key else []
+    if sends_state:
+        # A database that went back in time can give a revision to a second state. The event tells them apart.
+        source += [aggregate_id, revision, resends, created_at.timestamp()]
+    else:
+        source = (source or [event_pk, received_at.timestamp()]) + (["applied"] if applied_late else [])
     key = "msg_" + reading.digest(exact_json.dumps((destination, stream, source))).hex()
     event, problem = None, ""
     if stream not in policies:

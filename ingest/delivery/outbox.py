@@ -20,14 +20,20 @@ _OWED = sql.Rows(
     "owed", "aggregate_id text, event_id int8, revision int8, version text, snapshot json, deleted bool, stale bool"
 )
 _EXTERNAL_ID = "coalesce((SELECT external_id FROM ingest_event WHERE id = owed.event_id), '')"
+_APPLIED_LATE = """
+    NOT %(sends_state)s AND NOT owed.stale AND (
+        SELECT bool_and(stale) FROM ingest_delivery
+        WHERE NOT sends_state AND event_id = owed.event_id AND destination = %(destination)s AND NOT applied_late
+    ) IS TRUE
+"""
 _ADD = f"""
     INSERT INTO ingest_delivery (
         destination, stream, sends_state, state, trigger, created_at, owed_at, due_at, backfill, external_id,
-        {_OWED.columns}
+        applied_late, {_OWED.columns}
     )
     SELECT %(destination)s, %(stream)s, %(sends_state)s, 'pending', %(trigger)s, %(now)s, %(now)s, %(now)s,
-           %(backfill)s, {_EXTERNAL_ID}, * FROM {_OWED}
-    -- An event that a refold or a tie decides again is not sent again.
+           %(backfill)s, {_EXTERNAL_ID}, {_APPLIED_LATE}, * FROM {_OWED}
+    -- An event that a refold or a tie decides again is not sent again, unless it was only ever sent as stale.
     ON CONFLICT DO NOTHING RETURNING aggregate_id
 """
 _OWE_AGAIN = f"""
@@ -61,9 +67,10 @@ _NOTHING_YET = Snapshot(0, None, 0, b"null", False, 0)
 
 def add_events(destination: DestinationPolicy, finished: Sequence[Finished], now: datetime, backfill: int = 0) -> int:
     """In the order given, which is the order in which each aggregate's are sent. Returns how many are new."""
-    rows = []
+    rows, applied = [], {event.pk for event, _, stale in finished if not stale}
     for event, after, stale in finished:
-        if destination.wants(event.aggregate_id, event.type):
+        # One that is both stale and applied within a batch is sent once, as applied.
+        if destination.wants(event.aggregate_id, event.type) and not (stale and event.pk in applied):
             after = after or _NOTHING_YET
             rows.append(
                 (event.aggregate_id, event.pk, after.revision, encode(after.version), after.state, after.deleted, stale)

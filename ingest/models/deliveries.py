@@ -31,6 +31,7 @@ class Destination(models.Model):
     probe_at = models.DateTimeField(null=True)
     probed_aggregate = KeyField(default="")
     # Set by Retry-After.
+    quiet_since = models.DateTimeField(null=True)
     quiet_until = models.DateTimeField(null=True)
     # When `rate` next allows a request.
     next_slot = models.DateTimeField(null=True)
@@ -57,6 +58,10 @@ class Delivery(Mortal):
     snapshot = ExactJSONField(null=True)
     deleted = models.BooleanField()
     stale = models.BooleanField()
+    # Its event was first sent as stale, and has been applied since. It has a key of its own.
+    applied_late = models.BooleanField(db_default=False)
+    # A state delivery's last known `origin`, for when no event stands behind the state any more.
+    origin = ExactJSONField(null=True)
     # The replay that asked for it again, or 0.
     backfill = models.BigIntegerField(db_default=0)
     resends = models.IntegerField(db_default=0)
@@ -85,7 +90,9 @@ class Delivery(Mortal):
                 condition=one_of("state", ["pending", "retrying"]) | Q(due_at=None, token=None),
             ),
             models.UniqueConstraint(
-                name="delivery_event_once", fields=["event", "destination", "backfill"], condition=Q(sends_state=False)
+                name="delivery_event_once",
+                fields=["event", "destination", "backfill", "applied_late"],
+                condition=Q(sends_state=False),
             ),
             models.UniqueConstraint(
                 name="delivery_state_once",

@@ -7,24 +7,32 @@ from ingest.delivery import outbox, resending
 from ingest.models import Replay, ReplayRow, Stream
 from ingest.ordering.facts import Aggregate, Event, Finished
 from ingest.streams import Policy
-from ingest.values.lifecycle import State
+from ingest.values.lifecycle import Staleness, State
 
 _RESEND_STEP = 500
 
 
 def of_events(replay: Replay, policy: Policy, events: list[Event], last_aggregate: str) -> None:
     """Backfill, and count what is suppressed. `last_aggregate` was begun on an earlier page."""
+    news = [event for event in events if _is_sent(policy, event)]
     for destination in policy.destinations:
         if destination.name == replay.backfill:
-            live = {event.aggregate_id: Aggregate(event.aggregate_id) for event in events}
+            live = {event.aggregate_id: Aggregate(event.aggregate_id) for event in news}
             loading.load_projections(policy, Stream.objects.get(name=replay.stream).generation, live)
-            owed = [Finished(event, live[event.aggregate_id].current, event.state == State.STALE) for event in events]
+            owed = [Finished(event, live[event.aggregate_id].current, event.state == State.STALE) for event in news]
             replay.backfilled += outbox.add_events(destination, owed, timezone.now(), backfill=replay.pk)
         elif destination.send == "events":
-            replay.suppressed += sum(destination.wants(event.aggregate_id, event.type) for event in events)
+            replay.suppressed += sum(destination.wants(event.aggregate_id, event.type) for event in news)
         else:
             changed = {event.aggregate_id for event in events if policy.projects(event.version, event.type)}
             replay.suppressed += sum(map(destination.wants, changed - {last_aggregate, ""}))
+
+
+def _is_sent(policy: Policy, event: Event) -> bool:
+    """Whether an `events` destination would be sent it, were it decided in this way today."""
+    if event.reason == Staleness.BASELINE:
+        return policy.ordering != "sequence"
+    return event.reason not in (Staleness.REPEAT, Staleness.REPLACED)
 
 
 def resend(replay: Replay, policy: Policy) -> bool:
