@@ -18,6 +18,8 @@ _data = DataFolder.configured()
 INORDER_STREAMS = Path(env.str("INORDER_STREAMS", "") or "streams.toml").expanduser().absolute()
 # The copy that `serve` validated, so that a respawned process never reads a half-edited file.
 INORDER_STREAMS_SNAPSHOT = Path(_snapshot) if (_snapshot := env.str("INORDER_STREAMS_SNAPSHOT", "")) else None
+# For what must be remembered outside the database.
+INORDER_RUN_FOLDER = _data.path / "run"
 INORDER_API_TOKEN = env.str("INORDER_API_TOKEN", "")
 
 # Only commands that use no data run without the stored key, and they sign nothing that lasts.

@@ -15,6 +15,10 @@ from ingest.store.arrays import ArrayDumper
 
 # Also on a host project's connections, over which no vigil is kept.
 _IMPATIENT = f"SET LOCAL {vigil.IDLE_LIMIT}; SET LOCAL jit = off"
+# A condition that always holds. It makes the transaction's commit wait for the disk, and keeps any stronger setting.
+DURABLE = (
+    "(SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)) <> ''"
+)
 # The queues' statistics are always behind, so the planner may take a long backlog for an empty table.
 _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
 _PLAN_ONCE = "SET LOCAL plan_cache_mode = force_generic_plan"
@@ -57,7 +61,7 @@ def brief(rows: int = 1) -> Iterator[None]:
     try:
         with transaction.atomic():
             with connection.wrap_database_errors:
-                settings = [_IMPATIENT, _BY_INDEX, *([_PLAN_ONCE] if rows <= _FEW else [])]
+                settings = [f"SELECT {DURABLE}", _IMPATIENT, _BY_INDEX, *([_PLAN_ONCE] if rows <= _FEW else [])]
                 connection.connection.execute("; ".join(settings), prepare=False)
             yield
     finally:
@@ -93,6 +97,11 @@ def run(statement: str, params: Mapping[str, Any] | None = None, keep_plan: bool
     with database.wrap_database_errors, psycopg.Cursor(database.connection) as cursor:
         cursor.execute(statement, params, binary=True, prepare=keep_plan or _keeps_plans.get())
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+
+
+def make_durable() -> None:
+    """For a transaction that may be on a host project's connection, whose settings are not Inorder's."""
+    run(f"SELECT {DURABLE}")
 
 
 def try_lock(name: str) -> bool:
