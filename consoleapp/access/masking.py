@@ -9,15 +9,20 @@ from django.http import HttpRequest
 
 from consoleapp.access.roles import Role, role_of
 from ingest.models import PolicyChange, Stream
-from ingest.streams import presets
+from ingest.streams import configuration, presets
+from ingest.streams import headers as header_rules
 from ingest.streams.config import masks
 from ingest.streams.config.policy import BUILT_IN_PROJECTORS
+from ingest.streams.config.tables import matches
 from ingest.streams.expressions import UNEVALUATED
 from ingest.streams.fields import Fields
 from ingest.values import exact_json
 from ingest.values.errors import Invalid
 
 MASKED = "[masked]"
+NOT_KEPT = "[not kept]"
+ADMINS_ONLY = "[only an admin sees it, until this event is settled]"
+NOT_SHOWN = "[hidden: not in keep_headers]"
 HIDDEN = "[hidden: it may hold masked values, which only an admin sees]"
 # The reasons and outcomes whose words Inorder makes of ids and versions alone.
 _OWN_WORDS = frozenset(
@@ -30,10 +35,11 @@ _OWN_WORDS = frozenset(
 class Mask:
     stream: str = ""
     paths: tuple[masks.MaskPath, ...] = ()
+    is_admin: bool = False
 
     @classmethod
     def of(cls, request: HttpRequest, stream: str) -> "Mask":
-        return _masks_for(request).get(stream, _NONE)
+        return _masks_for(request).get(stream) or cls(stream, is_admin=role_of(request) == Role.ADMIN)
 
     @staticmethod
     def streams(request: HttpRequest) -> list[str]:
@@ -60,7 +66,17 @@ class Mask:
         return exact_json.dumps(self._cut(body, "body") if (body := _object(raw)) is not None else HIDDEN)
 
     def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
-        return {name: self._cut(value, "headers", name) for name, value in headers.items()}
+        """An event's stored headers. Format 1 stored values that are no longer kept, and those are not shown."""
+        policy, omitted = configuration().streams.get(self.stream), header_rules.omitted(headers)
+        shown, are_a_brokers = dict.fromkeys(omitted, NOT_KEPT), header_rules.are_a_brokers(headers)
+        for name, value in headers.items():
+            is_kept = policy.keeps_value_of(name) if policy else matches(name, header_rules.HARMLESS)
+            if is_kept or are_a_brokers or (self.is_admin and name in omitted):
+                shown[name] = self._cut(value, "headers", name)
+            else:
+                shown[name] = ADMINS_ONLY if name in omitted else NOT_SHOWN
+        shown.pop(header_rules.OMITTED, None)
+        return shown
 
     def data(self, value: Any) -> Any:
         """An event's `data`."""
@@ -78,6 +94,9 @@ class Mask:
             return exact_json.dumps(HIDDEN)
         if message["event"]:
             message["event"]["data"] = self.data(message["event"]["data"])
+        if message.get("origin"):
+            # A preset may have read it from anywhere.
+            message["origin"] = dict.fromkeys(message["origin"], MASKED)
         return exact_json.dumps(message | {"state": self.state(message["state"])})
 
     def text(self, text: str, kind: str = "") -> str:
@@ -133,9 +152,6 @@ class Mask:
                 # Any other expression may reshape what it reads.
                 found += inside if place.is_plain else [() for _ in inside]
         return found
-
-
-_NONE = Mask()
 
 
 def _masks_for(request: HttpRequest) -> dict[str, Mask]:

@@ -12,7 +12,7 @@ from ingest.intake import writing
 from ingest.intake.writing import Arrival, Claim
 from ingest.models import Payload
 from ingest.store import erased, inbox, wake
-from ingest.streams import Policy, reading
+from ingest.streams import Policy, broker, reading
 from ingest.streams import headers as header_rules
 from ingest.values import exact_json
 from ingest.values.exact_json import storable_text
@@ -38,11 +38,23 @@ def accept(policy: Policy, bodies: Sequence[bytes], headers: Mapping[str, str] |
     return receipt(arrivals)
 
 
-def read_request(policy: Policy, bodies: Sequence[bytes], headers: Mapping[str, str], now: datetime) -> list[Arrival]:
+def read_request(
+    policy: Policy, bodies: Sequence[bytes], headers: Mapping[str, str], now: datetime, is_export: bool = False
+) -> list[Arrival]:
     """Needs no database. A broker's message, or an export's, is a request of one event."""
-    kept = headers_to_keep(policy, headers, single=len(bodies) == 1)
-    stored = exact_json.dumps(kept)
-    arrivals = [Arrival(body, stored, reading.read(policy, body, kept, now)) for body in bodies]
+    kept = read = headers_to_keep(policy, headers, single=len(bodies) == 1)
+    # A broker's headers are its producer's own: no proxy has added to them.
+    is_http = not is_export and broker.OFFSET not in kept
+    if omitted := [name for name in kept if is_http and not policy.keeps_value_of(name)]:
+        read = {name: value for name, value in kept.items() if policy.keeps_value_of(name)}
+        read[header_rules.OMITTED] = ",".join(omitted)
+    stored = exact_json.dumps(read)
+    arrivals = [Arrival(body, stored, reading.read(policy, body, read, now)) for body in bodies]
+    if omitted and (invalid := [one for one in arrivals if one.event.error]):
+        # The fix may be to read a field from one of them.
+        whole = exact_json.dumps(kept | read)
+        for arrival in invalid:
+            arrival.headers = whole
     if nameless := [one for one in arrivals if not one.event.id]:
         marks = reading.digest(exact_json.dumps(sorted(one for one in kept.items() if policy.is_identified_by(one[0]))))
         for arrival in nameless:

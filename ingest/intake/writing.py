@@ -27,6 +27,8 @@ class Arrival:
     reason: str = ""
     # If no id could be read: a digest of the headers that tell it from another event with the same body.
     marks: bytes = b""
+    # The count that says how it came. Empty for an import, which is no sign of life from the producer.
+    source: str = counts.DIRECT
 
 
 class Claim(NamedTuple):
@@ -82,6 +84,7 @@ _WRITE = f"""
     ), tallies AS (
         INSERT INTO ingest_tally (stream, at, name, amount) SELECT %(stream)s, %(now)s, name, count(*) FROM (
             SELECT '{counts.RECEIVED}' FROM met WHERE rival IS NULL
+            UNION ALL SELECT %(source)s::text WHERE %(source)s::text <> ''
             UNION ALL SELECT '{counts.in_state("")}' || state FROM events UNION ALL SELECT outcome FROM ended
         ) AS counted (name) GROUP BY name
     )
@@ -101,7 +104,11 @@ def write(
     Of the aggregates in `blanked` no content is stored. If another has been erased, nothing is, and None comes back.
     """
     rows = _ARRIVALS([_row(*claim, blanked) for claim in claims])
-    params = {"read_under": policy.reading_digest, "blanked": sql.Array("text", list(blanked))}
+    params = {
+        "read_under": policy.reading_digest,
+        "blanked": sql.Array("text", list(blanked)),
+        "source": claims[0].arrival.source,
+    }
     if not (met := sql.run(_WRITE, inbox.params(policy, now) | params | rows, keep_plan=True)):
         return None
     for place, owner_pk, is_new, _ in met:

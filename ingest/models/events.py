@@ -77,7 +77,7 @@ class Event(Mortal):
 
 
 class Payload(models.Model):
-    """An event's bytes as they came. Only an erasure changes them: everything else can be rebuilt from these rows."""
+    """An event's bytes as they came. Only an erasure changes the body: all else can be rebuilt from these rows."""
 
     event = models.OneToOneField(Event, primary_key=True, **UNCHECKED)
     body = models.BinaryField()

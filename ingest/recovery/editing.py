@@ -8,7 +8,7 @@ from ingest.models import Decision, Event, Payload
 from ingest.ordering.resets import epoch_of
 from ingest.recovery import audit, letters, redriving, steps
 from ingest.recovery.errors import BadRequest
-from ingest.store import counts, epochs, inbox, rereading, tasks
+from ingest.store import counts, epochs, inbox, payloads, rereading, tasks
 from ingest.streams import broker, configuration, reading
 from ingest.values.bodies import MAX_BYTES
 from ingest.values.lifecycle import Outcome, State, Trigger
@@ -54,6 +54,7 @@ def edit(pk: int, body: bytes, actor: str, note: str) -> Event:
     steps.settle(policy.name, [retired])
     # With no fingerprint it is no part of its aggregate's history, so the copy is no repeat of it.
     Event.objects.filter(pk=pk).update(replaced_by=copy, fingerprint=None)
+    payloads.trim_headers([original, copy])
     counts.add(policy.name, {counts.in_state(State.PENDING): 1}, now)
     tasks.decide_again([copy], read_under=policy.reading_digest)
     if not same_place and original.aggregate_id:

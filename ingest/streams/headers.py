@@ -1,8 +1,21 @@
 """Which of a request's headers are stored with its events. `fields` sees only these, so a redrive reads the same."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
+from ingest.streams import broker
+
+# Lists the HTTP headers whose values the stream does not keep. An invalid event still has them, until it is settled.
+OMITTED = ":omitted"
+# Patterns. A proxy may put a secret under any other name.
+HARMLESS = (
+    *("content-type", "content-encoding", "date", "user-agent", "x-forwarded-proto"),
+    *("webhook-id", "webhook-timestamp", "svix-id", "svix-timestamp", "idempotency-key"),
+    *("traceparent", "b3", "x-b3-*", "x-amzn-trace-id", "x-cloud-trace-context", "cf-ray"),
+    *("request-id", "x-request-id", "x-correlation-id"),
+)
+_NAME = re.compile(r"[a-z0-9!#$%&'+.^_`|~*?\[\]-]+")
 _CREDENTIAL = re.compile(
     r"authoriz|authentic|(^|-)auth($|-)|cookie|token|secret|(^|-)pass|credential|signature|hmac|jwt|jaas|pwd|session"
     # A URL may carry one in its query.
@@ -33,3 +46,22 @@ def identifies(name: str) -> bool:
 def is_stored(name: str) -> bool:
     name = name.translate(_SEPARATORS)
     return name not in _TRANSPORT and not _CREDENTIAL.search(name)
+
+
+def check_listed(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    for pattern in patterns:
+        if not _NAME.fullmatch(pattern):
+            raise ValueError(f'{pattern!r} is no header name in lower case, nor a pattern such as "x-acme-*"')
+        if not is_stored(pattern):
+            raise ValueError(f"the header {pattern} is never stored (credentials and transport headers are dropped)")
+    return patterns
+
+
+def omitted(stored: Mapping[str, str]) -> list[str]:
+    return stored[OMITTED].split(",") if OMITTED in stored else []
+
+
+def are_a_brokers(stored: Mapping[str, str]) -> bool:
+    """Format 1 did not record how an event came, so this goes by what Kafka, SQS and RabbitMQ always add."""
+    added = broker.OFFSET in stored or "sqs-message-id" in stored or {"exchange", "routing-key"} <= stored.keys()
+    return added and OMITTED not in stored

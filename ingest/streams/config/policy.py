@@ -1,11 +1,13 @@
 """One stream's rules."""
 
+import fnmatch
+import re
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_serializer, model_validator
 
 from ingest.streams import broker, headers, presets
 from ingest.streams.config import fitting, masks
@@ -34,7 +36,17 @@ BUILT_IN_PROJECTORS = ("replace", "merge")
 _ORDER_KEYS = ("preset", "ordering", "version_type", "first_version", "tie_break", "unordered_types")
 _ORDER_FIELDS = ("aggregate_id", "version", "epoch")
 # These change neither a verdict nor a delivery.
-_BESIDE_THE_RULES = {"why", "owner", "runbook", "verify", "mask", "max_backlog", "kafka", "expect_every"}
+_BESIDE_THE_RULES = {
+    "why",
+    "owner",
+    "runbook",
+    "verify",
+    "mask",
+    "max_backlog",
+    "kafka",
+    "expect_every",
+    "keep_headers",
+}
 
 
 class Policy(Table):
@@ -59,6 +71,7 @@ class Policy(Table):
     retry: Retry = Retry()
     projector_timeout: Duration = timedelta(seconds=10)
     mask: Annotated[Texts, AfterValidator(masks.check)] = ()
+    keep_headers: Annotated[Texts, AfterValidator(headers.check_listed)] = ()
     clock_skew: DurationOrOff = timedelta(minutes=1)
     mode: Literal["enforce", "observe"] = "enforce"
     schemas: dict[str, Schema] = {}
@@ -104,6 +117,11 @@ class Policy(Table):
     def _keys_fit_together(self) -> Self:
         fitting.check(self)
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """A key that format 1 lacked must not look like a change of policy."""
+        return {key: value for key, value in dump(self).items() if value or key != "keep_headers"}
 
     @staticmethod
     def order_of(dumped: dict[str, Any]) -> dict[str, Any]:
@@ -171,6 +189,29 @@ class Policy(Table):
         """What a preset reads is kept whatever its name suggests. A signature never is."""
         return self._header_exceptions.get(name, headers.is_stored(name))
 
+    def keeps_value_of(self, header: str) -> bool:
+        """Of an HTTP header that is kept at all."""
+        return bool(self._valued_headers.match(header))
+
+    @cached_property
+    def _valued_headers(self) -> re.Pattern[str]:
+        places = [*self.tie_breakers, *(place for places in self.fields.places.values() for place in places)]
+        reads = {path[:2] for place in places for path in place.reads}
+        patterns = [":*", *headers.HARMLESS, *self.keep_headers, *self._presets_headers]
+        if reads & {(), ("headers",)}:
+            patterns.append("*")
+        names = {path[1] for path in reads if path[:1] == ("headers",) and path[1:]}
+        names |= self._header_exceptions.keys()
+        return re.compile("|".join([*map(fnmatch.translate, patterns), *(rf"{re.escape(name)}\Z" for name in names)]))
+
+    @property
+    def _presets_headers(self) -> tuple[str, ...]:
+        if self.sender is None:
+            return ()
+        # Where a user's preset does not say which headers its functions read, they may read any.
+        is_opaque = ":" in str(self.preset) and (self.sender.ties or self.sender.unwrap is not Preset.unwrap)
+        return tuple(self.sender.headers) or (("*",) if is_opaque else ())
+
     def is_identified_by(self, header: str) -> bool:
         return header in self._placing_headers or headers.identifies(header)
 
@@ -183,6 +224,7 @@ class Policy(Table):
     def _header_exceptions(self) -> dict[str, bool]:
         reads = [path for place in self.sender.places.values() for path in place.reads] if self.sender else []
         kept = {path[1]: True for path in reads if path[:1] == ("headers",) and path[1:]}
+        kept |= dict.fromkeys(self.sender.headers if self.sender else (), True)
         signature = self.verify and self.verify.signature
         return kept | ({signature.header.lower(): False} if signature else {})
 

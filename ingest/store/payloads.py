@@ -1,0 +1,22 @@
+"""Removes the header values that an event kept only for as long as it was an invalid dead letter."""
+
+from collections.abc import Sequence
+
+from ingest.models import Event, Payload
+from ingest.streams import configuration, headers
+from ingest.values.lifecycle import State
+
+
+def trim_headers(events: Sequence[Event]) -> None:
+    """For letters that an operator has just acted on. What their stream reads or lists by now stays."""
+    settled = Payload.objects.filter(pk__in=[event.pk for event in events])
+    settled = settled.exclude(event__state=State.DEAD, event__fingerprint=None)
+    policies, trimmed = configuration().streams, []
+    for pk, stream, stored in settled.values_list("pk", "event__stream", "headers"):
+        if stored.keys().isdisjoint(omitted := headers.omitted(stored)):
+            continue
+        policy = policies.get(stream)
+        gone = [name for name in omitted if not (name in stored and policy and policy.keeps_value_of(name))]
+        rest = {name: value for name, value in stored.items() if name not in (*gone, headers.OMITTED)}
+        trimmed.append(Payload(pk=pk, body=b"", headers=rest | ({headers.OMITTED: ",".join(gone)} if gone else {})))
+    Payload.objects.bulk_create(trimmed, update_conflicts=True, unique_fields=["event"], update_fields=["headers"])
