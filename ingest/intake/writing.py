@@ -88,7 +88,7 @@ _WRITE = f"""
             UNION ALL SELECT '{counts.in_state("")}' || state FROM events UNION ALL SELECT outcome FROM ended
         ) AS counted (name) GROUP BY name
     )
-    SELECT place, owner_id, is_new, rival FROM met
+    SELECT place, owner_id, is_new, rival FROM met WHERE {sql.DURABLE}
 """
 
 
