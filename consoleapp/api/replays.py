@@ -20,12 +20,12 @@ router = Router(tags=["Replays"])
 
 class NewReplay(Note):
     stream: Text
-    destination: Text = Field(description="A name for the isolated projection.")
+    destination: Text | None = Field(None, description="A name for the isolated projection. Default: from the time.")
     rate: float | None = Field(default=None, description="Events a second. Without it, as fast as possible.")
     effects: Text = Field(control.SUPPRESS, description="suppress, or the name of an events destination to backfill.")
 
 
-class Resend(Note):
+class ResendRows(Note):
     destination: Text = Field(description="A state destination of the stream.")
 
 
@@ -100,7 +100,7 @@ def list_replays(request: HttpRequest, query: Query[ReplayQuery]) -> dict[str, A
 
 @router.post("", response={202: ReplayOut})
 def start_replay(request: HttpRequest, body: NewReplay) -> Status[dict[str, Any]]:
-    """Fold a stream's history through today's code, into an isolated projection."""
+    """Fold a stream's history through the code that the workers have loaded, into an isolated projection."""
     made = control.start(body.stream, body.destination, actor(request), body.note, body.rate, body.effects)
     return Status(202, _present(made))
 
@@ -158,7 +158,7 @@ def drop_replay(request: HttpRequest, id: int, body: Note = Note()) -> dict[str,
 
 
 @router.post("/{int:id}/resend", response={202: ReplayOut})
-def resend_changed_rows(request: HttpRequest, id: int, body: Resend) -> Status[dict[str, Any]]:
+def resend_changed_rows(request: HttpRequest, id: int, body: ResendRows) -> Status[dict[str, Any]]:
     """Send a state destination the rows that the promotion changed, under fresh keys."""
     return Status(202, _present(control.resend(id, body.destination, actor(request), body.note)))
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from django.utils import timezone
-
 from consoleapp.access.masking import Mask
 from consoleapp.presentation import differences
 from consoleapp.presentation.aggregates import orders
@@ -12,8 +10,10 @@ from ingest.models import Projection, Replay, ReplayRow
 from ingest.models.replays import Phase, ReplayStatus
 from ingest.ordering import spans
 from ingest.ordering.facts import Span
+from ingest.replay import code, ending
 from ingest.reports import replays as reports
 from ingest.reports.replays import Compared
+from ingest.streams import Policy
 from ingest.values.exact_json import shorten
 
 Kind = ReplayRow.Kind
@@ -53,8 +53,14 @@ class Row(NamedTuple):
     remarks: list[str]
 
 
-def suggested_name() -> str:
-    return f"trial-{timezone.now():%m%d-%H%M%S}"
+def code_warning(replay: Replay, policy: Policy | None) -> str:
+    """Empty unless the files hold other code than the replay ran."""
+    if policy is None or not replay.code or replay.status not in ending.ALIVE or replay.code == code.on_disk(policy):
+        return ""
+    return (
+        "The files now hold other code than this replay ran. "
+        "To replay with that, reload or restart Inorder and start a new replay."
+    )
 
 
 def status(replay: Replay) -> Look:

@@ -53,6 +53,10 @@ class Erasure(models.Model):
         indexes = [models.Index(name="erasure_unchecked", fields=["at"], condition=models.Q(checked=False))]
 
 
+# The clock looks for these every second, to open and close their alerts.
+_INCIDENTS = ("database_rollback", "messages_lost", "reload_refused", "reload")
+
+
 class AuditEntry(models.Model):
     """Who did what, when, to which item and why."""
 
@@ -73,9 +77,14 @@ class AuditEntry(models.Model):
             models.Index(name="audit_of_aggregate", fields=["stream", "aggregate_id", "id"]),
             models.Index(name="audit_of_destination", fields=["destination", "id"]),
             models.Index(name="audit_refold_failed", fields=["id"], condition=models.Q(action="refold_failed")),
+            models.Index(
+                name="audit_incidents",
+                fields=["action", "stream", "id"],
+                condition=models.Q(action__in=[*_INCIDENTS, "acknowledge"]),
+            ),
         ]
 
     @property
     def is_news(self) -> bool:
         """Inorder tells of something that happened, and nobody acted."""
-        return self.action in ("refold_failed", "returned")
+        return self.action in ("refold_failed", "returned", *_INCIDENTS)

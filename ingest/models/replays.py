@@ -16,7 +16,7 @@ class ReplayStatus(StrEnum):
     PROMOTED = auto()
     CANCELLED = auto()
     DROPPED = auto()
-    # The stream's policy changed, or another replay was promoted.
+    # The stream's policy or code changed, or another replay was promoted.
     OUTDATED = auto()
 
 
@@ -46,6 +46,8 @@ class Replay(models.Model):
     promoted_by = models.TextField(default="")
     # Of the policy that it runs under.
     digest = models.BigIntegerField()
+    # Of the code that took its first step, and null until then. 0 if an earlier release made it.
+    code = models.BigIntegerField(null=True, db_default=0)
     # Whether the events' stored fields may differ from what today's policy reads.
     reads_again = models.BooleanField()
 

@@ -5,4 +5,6 @@
 3. `comparing` folds again each aggregate whose live revision has moved since, and compares every row.
 4. `promoting` does so until little is left, keeps the workers out for the rest, and flips the generation.
 5. `ending` clears away what is left, however it ended.
+
+`code` tells which code a process runs, so that one replay never holds the results of two.
 """

@@ -10,7 +10,7 @@ from ingest.models import Replay, ReplayRow, Stream
 from ingest.models.replays import Phase, ReplayStatus
 from ingest.recovery import audit, policies
 from ingest.recovery.errors import BadRequest, Conflict, NotFound
-from ingest.replay import ending
+from ingest.replay import code, ending
 from ingest.store import counts, wake
 from ingest.streams import Policy
 from ingest.values import pacing
@@ -22,18 +22,20 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 @transaction.atomic
 def start(
-    stream: str, destination: str, actor: str, note: str = "", rate: float | None = None, effects: str = SUPPRESS
+    stream: str, destination: str | None, actor: str, note: str = "", rate: float | None = None, effects: str = SUPPRESS
 ) -> Replay:
     """`destination` names the isolated projection. `effects` is "suppress", or the `events` destination to backfill."""
     policy = policies.active(stream)
-    if not _NAME.fullmatch(destination) or destination == "live":
+    if destination is not None and (not _NAME.fullmatch(destination) or destination == "live"):
         raise BadRequest('Name the isolated projection with up to 100 letters, digits, dots, - and _, and not "live".')
     if rate is not None and not pacing.is_sensible(rate):
         raise BadRequest(pacing.SENSIBLE)
     backfill = "" if effects == SUPPRESS else _destination(policy, effects, "events")
     row = Stream.objects.select_for_update().get(name=stream)
     others = Replay.objects.filter(stream=stream)
-    if others.filter(destination=destination, status__in=ending.ALIVE).exists():
+    if destination is None:
+        destination = default_name(stream)
+    elif others.filter(destination=destination, status__in=ending.ALIVE).exists():
         raise Conflict(f"There is already a replay named {destination}. Drop it, or choose another name.")
     totals, now = counts.totals(stream)[stream], timezone.now()
     replay = Replay.objects.create(
@@ -45,13 +47,21 @@ def start(
         backfill=backfill,
         actor=actor,
         digest=policy.digest,
-        reads_again=row.unsettled or row.read_under != policy.reading_digest,
+        code=None,
+        reads_again=row.unsettled or row.read_under != policy.reading_digest or code.reads_events(policy),
         total=totals[State.APPLIED] + totals[State.STALE],
         diff=dict.fromkeys(map(str, ReplayRow.Kind), 0),
         created_at=now,
         due_at=now,
     )
     return _done(replay, "start_replay", actor, note)
+
+
+def default_name(stream: str) -> str:
+    """From the time, and free."""
+    name = f"trial-{timezone.now():%m%d-%H%M%S}"
+    namesakes = Replay.objects.filter(stream=stream, destination__startswith=name).count()
+    return f"{name}-{namesakes + 1}" if namesakes else name
 
 
 @transaction.atomic
@@ -80,10 +90,10 @@ def promote(pk: int, actor: str, note: str = "") -> Replay:
     Stream.objects.select_for_update().get(name=replay.stream)
     if problem := ending.why_outdated(replay):
         raise Conflict(f"{problem} Start a new replay.")
+    if not replay.code:
+        raise Conflict("An earlier release of Inorder made it. Start a new replay.")
     if replay.failed:
-        raise Conflict(
-            f"Events that applied live fail in this replay ({replay.failed:,}). Mend that, and replay again."
-        )
+        raise Conflict(f"Events that applied live fail in this replay ({replay.failed:,}). Fix that, and replay again.")
     replay.status, replay.phase, replay.cursor = ReplayStatus.PROMOTING, Phase.CATCH_UP, None
     replay.problem, replay.promoted_by, replay.due_at = "", actor, timezone.now()
     return _done(replay, "promote_replay", actor, note)

@@ -1,11 +1,13 @@
 """When a replay is over, and clearing away what it leaves."""
 
+from django.db import transaction
 from django.utils import timezone
 
 from ingest.models import Replay, Stream
 from ingest.models.replays import Phase, ReplayStatus
-from ingest.replay import listing
-from ingest.store import sql
+from ingest.replay import code, listing
+from ingest.store import sql, wake
+from ingest.streams import Policy, configuration
 
 ALIVE = (ReplayStatus.RUNNING, ReplayStatus.DONE, ReplayStatus.PROMOTING)
 _CLEAN_STEP = 10_000
@@ -33,6 +35,27 @@ def why_outdated(replay: Replay) -> str:
     if stream.digest != replay.digest:
         return "The stream's policy changed." if replay.digest else "An aggregate that it had regrouped was erased."
     return "Another replay was promoted." if stream.generation != replay.replaced_generation else ""
+
+
+def why_other_code(replay: Replay, policy: Policy) -> str:
+    """Empty if this process may fold for it."""
+    if replay.status not in ALIVE or replay.code in (None, code.loaded(policy)):
+        return ""
+    if not replay.code:
+        return "An earlier release of Inorder made it."
+    return "The code changed after it began, or not every process has been restarted with the same code."
+
+
+@transaction.atomic
+def outdate_other_code() -> None:
+    """For a process that has just loaded its code. A replay that is done has no further step that would notice."""
+    code.take_snapshots()
+    streams = configuration().streams
+    for replay in Replay.objects.filter(stream__in=streams, status__in=ALIVE).order_by("pk").select_for_update():
+        if problem := why_other_code(replay, streams[replay.stream]):
+            end(replay, ReplayStatus.OUTDATED, why_outdated(replay) or problem)
+            replay.save()
+            wake.on_commit(wake.OPERATE)
 
 
 def clean(replay: Replay) -> bool:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from ingest.models import Replay, Stream
 from ingest.models.replays import Phase, ReplayStatus
-from ingest.replay import comparing, effects, ending, folding, listing, promoting, skips
+from ingest.replay import code, comparing, effects, ending, folding, listing, promoting, skips
 from ingest.store import sql, vigil
 from ingest.streams import Policy, configuration
 from ingest.values import pacing
@@ -53,6 +53,7 @@ _STEPS: dict[str, tuple[Callable[[Replay, Policy], bool], str]] = {
 
 def _ours() -> QuerySet[Replay]:
     """A process with another policy than the active one leaves a stream's replays alone."""
+    code.take_snapshots()
     own = Q(pk__in=[])
     for name, policy in configuration().streams.items():
         own |= Q(name=name, digest=policy.digest)
@@ -90,7 +91,10 @@ def _take_step(pk: int, phase: str) -> None:
 
 
 def _advance(replay: Replay, policy: Policy) -> None:
-    if problem := ending.why_outdated(replay):
+    if replay.code is None:
+        # A worker's, since whoever started the replay may have loaded other code.
+        replay.code = code.loaded(policy)
+    if problem := ending.why_outdated(replay) or ending.why_other_code(replay, policy):
         ending.end(replay, ReplayStatus.OUTDATED, problem)
     elif replay.strikes > _MOST_STRIKES and replay.phase not in (Phase.FOLD, Phase.CLEAN):
         if replay.phase == Phase.RESEND:

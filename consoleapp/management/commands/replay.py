@@ -13,14 +13,14 @@ from ingest.management.checked import checked_configuration
 from ingest.models import Replay
 from ingest.models.replays import ReplayStatus
 from ingest.recovery import BadRequest, Conflict
-from ingest.replay import control
+from ingest.replay import code, control
 from ingest.reports import replays as reports
 
 _SHOWN = 20
 
 
 class Command(BaseCommand):
-    help = "Folds a stream's history through today's code into an isolated projection, and compares that with live."
+    help = "Folds a stream's history again into an isolated projection, and compares that with live."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -39,6 +39,7 @@ class Command(BaseCommand):
 
     def handle(self, *, stream: str | None, id: int | None, **options: Any) -> None:
         checked_configuration()
+        code.take_snapshots()
         if stream is None and any(options[name] is not None for name in ("destination", "rate", "effects")):
             raise CommandError("--destination, --rate and --effects are for a new replay. Name its STREAM.")
         if id is None and (options["cancel"] or (stream is None and (options["promote"] or options["drop"]))):
@@ -63,11 +64,10 @@ class Command(BaseCommand):
             self.stdout.write("There are no replays. Name a stream to start one.")
 
     def _start(self, stream: str, *, destination: str | None, effects: str | None, **options: Any) -> Replay:
-        name = words.suggested_name() if destination is None else destination
         replay = control.start(
-            stream, name, shell.actor(), options["note"], options["rate"], effects or control.SUPPRESS
+            stream, destination, shell.actor(), options["note"], options["rate"], effects or control.SUPPRESS
         )
-        self.stdout.write(f"Started replay {replay.pk} of {stream} into {name}.")
+        self.stdout.write(f"Started replay {replay.pk} of {stream} into {replay.destination}.")
         return replay
 
     def _see_through(self, replay: Replay, *, promote: bool, drop: bool, yes: bool, note: str, **options: Any) -> None:
@@ -104,6 +104,7 @@ class Command(BaseCommand):
 
     def _report(self, replay: Replay) -> None:
         lines = [f"{words.headline(replay)}."]
+        lines += filter(None, [words.code_warning(replay, checked_configuration().streams.get(replay.stream))])
         lines += [f"  {replay.diff[kind]:>9,}  {look.label}" for kind, look in words.KINDS.items()]
         lines.append(
             f"Folded {counted(replay.folded, 'event')}, and suppressed {counted(replay.suppressed, 'message')}."

@@ -39,6 +39,7 @@ def replay(screen: Screen, pk: int) -> HttpResponse:
         policy=policy,
         differing=replays.differing(replay),
         passed_over=replays.passed_over(replay),
+        code_warning=replays.code_warning(replay, policy),
         has_states=reports.has_states(replay),
         mask=screen.mask(replay.stream),
         show=show,

@@ -10,7 +10,7 @@ from consoleapp.presentation import replays
 from consoleapp.views.actions import act, rate_of
 from consoleapp.views.replays.pages import state_destinations
 from consoleapp.views.screens import Screen, policy_of, screen
-from ingest.models import Replay, Stream
+from ingest.models import Destination, Replay, Stream
 from ingest.models.replays import ReplayStatus
 from ingest.recovery import BadRequest, Conflict
 from ingest.replay import control
@@ -52,13 +52,15 @@ def confirm_promote(screen: Screen, pk: int) -> HttpResponse:
     replay = get_object_or_404(Replay, pk=pk)
     if replay.status != ReplayStatus.DONE or replay.failed:
         return redirect("console:replay", pk)
+    policy = configuration().streams.get(replay.stream)
     return screen.show(
         "replay/promote",
         "replays",
         replay=replay,
         differing=replays.differing(replay),
         passed_over=replays.passed_over(replay),
-        resendable=state_destinations(configuration().streams.get(replay.stream)),
+        resendable=state_destinations(policy),
+        code_warning=replays.code_warning(replay, policy),
         settles=Stream.objects.filter(name=replay.stream, unsettled=True).exists(),
     )
 
@@ -76,8 +78,14 @@ def resend(request: HttpRequest, pk: int) -> HttpResponse:
         return control.resend(pk, request.POST.get("destination", ""), actor, note)
 
     replay = get_object_or_404(Replay, pk=pk)
-    act(request, to_its_destination, replay.pk, lambda done: f"The changed rows are being sent to {done.resend_to}.")
+    act(request, to_its_destination, replay.pk, _queued)
     return redirect("console:replay", pk)
+
+
+def _queued(replay: Replay) -> str:
+    is_paused = Destination.objects.filter(name=replay.resend_to).exclude(paused="").exists()
+    waiting = " It is paused, so they wait until it is resumed." * is_paused
+    return f"The changed rows are being queued for {replay.resend_to}.{waiting}"
 
 
 def _form(screen: Screen, name: str) -> HttpResponse:
@@ -89,6 +97,6 @@ def _form(screen: Screen, name: str) -> HttpResponse:
         policy=policy,
         streams=list(configuration().streams),
         history=screen.totals[name]["applied"] + screen.totals[name]["stale"],
-        suggested=replays.suggested_name(),
+        suggested=control.default_name(name),
         backfillable=[one.name for one in policy.sends_to if one.send == "events"],
     )
