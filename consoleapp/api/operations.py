@@ -5,10 +5,11 @@ from django.http import Http404, HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
+from consoleapp.access import audit
 from consoleapp.access.masking import Mask
 from consoleapp.api.auth import actor
 from consoleapp.api.filters import OperationFilter, given
-from consoleapp.api.shapes import Duration, Note, Page, Paging
+from consoleapp.api.shapes import Duration, Note, Page, Paging, Text
 from ingest.models import Operation
 from ingest.operations import control
 from ingest.operations.words import Action, Ending, Forecast
@@ -44,6 +45,10 @@ class OperationOut(Schema):
     ended_at: datetime | None
 
 
+class OperationQuery(Paging):
+    stream: Text = Field("", description="Those that were filtered to it, or have acted on something of it.")
+
+
 class ItemQuery(Paging):
     forecast: Forecast | None = None
     outcome: Ending | None = None
@@ -58,8 +63,9 @@ class ItemOut(Schema):
 
 
 @router.get("", response=Page[OperationOut])
-def list_operations(request: HttpRequest, query: Query[Paging]) -> dict[str, Any]:
-    return query.of(Operation.objects.all(), lambda page: [_present(request, one) for one in page])
+def list_operations(request: HttpRequest, query: Query[OperationQuery]) -> dict[str, Any]:
+    rows = audit.operations_in(query.stream) if given(stream=query.stream) else Operation.objects.all()
+    return query.of(rows, lambda page: [_present(request, one) for one in page])
 
 
 @router.post("", response=OperationOut)

@@ -23,7 +23,8 @@ class StreamQuery(Paging):
 
 class AuditQuery(StreamQuery):
     actor: Text = ""
-    text: Text = Field("", description="Part of a note or detail, or a whole aggregate id or action.")
+    text: Text = Field("", description="Words that an entry shows, or a whole aggregate id or action.")
+    aggregate_id: Text = Field("", description="Also gives the bulk operations that acted on it.")
 
 
 class EntryOut(Schema):
@@ -64,7 +65,7 @@ class HealthOut(Schema):
 @router.get("/audit", response=Page[EntryOut])
 def read_audit_log(request: HttpRequest, query: Query[AuditQuery]) -> dict[str, Any]:
     given(stream=query.stream)
-    found = audit.entries(query.stream, query.actor, query.text, query.cursor, query.limit)
+    found = audit.entries(query.stream, query.actor, query.text, query.cursor, query.limit, query.aggregate_id)
     return scanned(found, lambda entry: {key: getattr(entry, key) or None for key in EntryOut.model_fields})
 
 

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from ingest.models import AuditEntry, Delivery, Event
 from ingest.recovery.errors import BadRequest
+from ingest.store import sql
 from ingest.values.exact_json import storable_text
 
 LONGEST_NOTE = 2000
@@ -19,6 +20,7 @@ def check_note(note: str, needed_to: str = "") -> str:
 
 
 def record(actor: str, action: str, note: str, **subject: object) -> None:
+    sql.make_durable()
     AuditEntry.objects.create(at=timezone.now(), actor=actor, action=action, note=note, **subject)
 
 

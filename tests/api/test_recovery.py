@@ -43,7 +43,7 @@ def test_a_cause_is_noted_and_discarded_in_bulk(broken, api):
     items = walk(api, f"{path}/items?outcome=discarded")
     assert {item["id"] for item in items} == {one["id"] for one in walk(api, "dead-letters?state=discarded")}
     assert api(f"dead-letters/{items[0]['id']}/restore", {}).json()["state"] == "dead"
-    assert [entry["action"] for entry in walk(api, "audit?stream=ledger&text=checked")] == ["note"]
+    assert [entry["action"] for entry in walk(api, "audit?stream=ledger&text=checked")] == ["start_operation", "note"]
 
 
 @pytest.mark.parametrize(

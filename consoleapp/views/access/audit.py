@@ -14,10 +14,12 @@ from ingest.models import AuditEntry, Delivery, Event
 @screen
 def audit(screen: Screen) -> HttpResponse:
     actor, text = (screen.request.GET.get(name, "").strip() for name in ("actor", "text"))
-    if "\0" in actor + text:
+    aggregate_id = screen.request.GET.get("aggregate_id", "")
+    if "\0" in actor + text + aggregate_id:
         raise BadRequest("A filter must not hold NUL.")
-    page = entries(screen.stream, actor, text, screen.number("before"), PAGE_SIZE)
-    return screen.show("access/audit", "audit", page=page, actor=actor, text=text, stored=_still_stored(page.rows))
+    page = entries(screen.stream, actor, text, screen.number("before"), PAGE_SIZE, aggregate_id)
+    filters = {"actor": actor, "text": text, "aggregate_id": aggregate_id}
+    return screen.show("access/audit", "audit", page=page, stored=_still_stored(page.rows), **filters)
 
 
 def _still_stored(shown: Sequence[AuditEntry]) -> set[int]:
