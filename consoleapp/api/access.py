@@ -1,6 +1,7 @@
 from datetime import datetime
 from typing import Any
 
+from django.contrib.auth import get_user_model
 from django.http import HttpRequest
 from ninja import Query, Router, Schema
 from pydantic import Field
@@ -8,7 +9,7 @@ from pydantic import Field
 from consoleapp.access import people, tokens
 from consoleapp.access.roles import Role, caller_of
 from consoleapp.api.auth import ADMINS, actor
-from consoleapp.api.shapes import Note, Page, Paging, Text
+from consoleapp.api.shapes import ByName, Note, Page, Paging, Text
 from consoleapp.models import Token
 
 router = Router(tags=["Access"], auth=ADMINS)
@@ -50,8 +51,9 @@ class SecretOut(TokenOut):
 
 
 @router.get("/users", response=Page[UserOut])
-def list_users(request: HttpRequest) -> dict[str, Any]:
-    return {"items": [people.describe(user) for user in people.everyone()], "next": None}
+def list_users(request: HttpRequest, query: Query[ByName]) -> dict[str, Any]:
+    """By name."""
+    return query.of(people.everyone(), lambda page: list(map(people.describe, page)), get_user_model().USERNAME_FIELD)
 
 
 @router.post("/users", response=UserOut)

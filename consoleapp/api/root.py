@@ -20,6 +20,7 @@ from consoleapp.api import (
     events,
     gaps,
     imports,
+    keys,
     letters,
     operations,
     policies,
@@ -49,7 +50,7 @@ Send `Authorization: Bearer TOKEN`. An admin makes tokens on the Access screen.
 
 Lists are `{"items", "next"}`, newest first unless they say otherwise. Pass `next` as `cursor` until it is null.
 An action answers 200 when it is done, 202 when a worker will finish it, and 409 when the item is no longer in a state
-for it. An error is `{"detail"}`.
+for it. An unknown key in a query or a body is a 422. An error is `{"detail"}`.
 """
 
 
@@ -68,6 +69,7 @@ api = NinjaAPI(
     renderer=ExactRenderer(),
     openapi_url=None,
 )
+keys.refuse_unknown(api)
 api.add_router("/streams", streams.router)
 api.add_router("/streams", policies.router)
 api.add_router("/streams", imports.router)

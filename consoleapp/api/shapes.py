@@ -61,8 +61,23 @@ class Paging(Limit):
         return {"items": present(shown), "next": str(shown[-1].pk) if len(found) > self.limit else None}
 
 
+class ByName(Schema):
+    limit: int = Field(500, ge=1, le=500)
+    cursor: Text = Field("", description="The next of the page before.")
+
+    def of(
+        self, rows: QuerySet[Row], present: Callable[[list[Row]], Sequence[Any]], key: str = "name"
+    ) -> dict[str, Any]:
+        """One page, in the order of `key`."""
+        if self.cursor:
+            rows = rows.filter(**{f"{key}__gt": self.cursor})
+        found = list(rows.order_by(key)[: self.limit + 1])
+        shown = found[: self.limit]
+        return {"items": present(shown), "next": str(getattr(shown[-1], key)) if len(found) > self.limit else None}
+
+
 class Note(Schema):
-    # A misspelled key, if ignored, could turn "this one" into "all".
+    # So that the OpenAPI document tells clients what `keys` enforces.
     model_config = ConfigDict(extra="forbid")
 
     note: str = ""

@@ -3,7 +3,7 @@ from datetime import datetime
 from typing import Any
 
 from django.http import Http404, HttpRequest
-from ninja import Router, Schema
+from ninja import Query, Router, Schema
 from pydantic import Field, StrictInt
 
 from consoleapp.access.masking import Mask
@@ -11,7 +11,7 @@ from consoleapp.api import kafka
 from consoleapp.api.auth import ADMINS, actor
 from consoleapp.api.kafka import KafkaOut
 from consoleapp.api.readiness import ReadinessOut, readiness_of
-from consoleapp.api.shapes import Note, Page, Text
+from consoleapp.api.shapes import ByName, Note, Page, Text
 from ingest.models import Erasure, Stream
 from ingest.recovery import BadRequest, baselines, erasing, housekeeping, policies
 from ingest.reports import aggregates
@@ -67,12 +67,10 @@ class AggregateOut(Schema):
 
 
 @router.get("", response=Page[StreamOut])
-def list_streams(request: HttpRequest) -> dict[str, Any]:
+def list_streams(request: HttpRequest, query: Query[ByName]) -> dict[str, Any]:
+    """By name."""
     totals = counts.totals()
-    return {
-        "items": [_present(stream, totals[stream.name]) for stream in Stream.objects.order_by("name")],
-        "next": None,
-    }
+    return query.of(Stream.objects.all(), lambda page: [_present(stream, totals[stream.name]) for stream in page])
 
 
 @router.get("/{name}", response=StreamDetail)
