@@ -2,13 +2,14 @@
 
 from pkgutil import resolve_name
 
-from ingest.streams.presets.preset import Derived, Document, Preset, Ties, at, joined
+from ingest.streams.presets.preset import Derived, Document, Origin, Preset, Ties, at, joined, lookup
 from ingest.streams.signatures import BodySignature, StandardWebhooks, TimedSignature
 
 __all__ = [
     "BodySignature",
     "Derived",
     "Document",
+    "Origin",
     "Preset",
     "StandardWebhooks",
     "Ties",
@@ -16,6 +17,7 @@ __all__ = [
     "at",
     "find",
     "joined",
+    "lookup",
 ]
 
 BUILT_IN = ("stripe", "github", "shopify", "paddle", "cloudevents")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ingest.streams.config.masks import MaskPath
+from ingest.streams.config.masks import MaskPath, overlaps
 from ingest.streams.expressions import UNEVALUATED, Expression, Path
 from ingest.streams.signatures import Signature
 from ingest.values import tracebacks
@@ -34,6 +34,16 @@ class Derived:
         return guarded(self.text, self._function, document)
 
 
+class Origin:
+    """An `origin` whose parts are each found by JMESPath, so that a mask hides just those that it covers."""
+
+    def __init__(self, **places: str) -> None:
+        self.places = {name: Expression(text) for name, text in places.items()}
+
+    def __call__(self, document: Document) -> dict[str, Any]:
+        return {name: value for name, place in self.places.items() if (value := place.find(document)) is not None}
+
+
 @dataclass(frozen=True)
 class Ties:
     """How to order events of one version. Both rules come after a delete, an operator's choice and `tie_break`."""
@@ -56,6 +66,8 @@ class Preset:
     ties: Ties | None = None
     # Whether an event's data holds only some of its entity's keys. It is then laid over older data.
     is_partial: Callable[[Document], bool] | None = None
+    # Whether an event with an aggregate is invalid without a version that the stream itself names in `fields`.
+    requires_version: Callable[[Document], bool] = lambda event: True
     # Which of the sender's shops, accounts or modes an event is from. Messages say so.
     origin: Callable[[Document], Mapping[str, Any]] = lambda event: {}
     # The headers that any function here reads, as lower-case names or fnmatch patterns. Their values are stored.
@@ -85,6 +97,11 @@ class Preset:
     def places(self) -> dict[str, Expression | Derived]:
         return {name: Expression(place) if isinstance(place, str) else place for name, place in self.fields.items()}
 
+    def hides_origin(self, name: str, masks: Iterable[MaskPath]) -> bool:
+        """Whether that part of an origin may show a masked value. A plain function may have read anything."""
+        place = self.origin.places.get(name) if isinstance(self.origin, Origin) else None
+        return any(overlaps(mask, path) for mask in masks for path in (place.reads if place else [()]))
+
     def under(self, name: str, keys: Mapping[str, Any]) -> dict[str, Any]:
         """A stream's keys, with this preset's for those that it leaves out."""
         merged = {"fields": {}, **self.defaults, **keys}
@@ -112,3 +129,8 @@ def at(value: Any, *path: str) -> Any:
 def joined(*parts: Any, by: str = "/") -> str | None:
     """An id made of texts and whole numbers. None if a part is missing."""
     return by.join(map(str, parts)) if all(type(part) in (str, int) and part != "" for part in parts) else None
+
+
+def lookup(value: Any, path: str) -> Any:
+    """`at` for a path that is written with dots."""
+    return at(value, *path.split("."))
