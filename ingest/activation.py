@@ -7,18 +7,21 @@ from django.db import transaction
 from django.utils import timezone
 
 from ingest.delivery import outbox
-from ingest.models import Delivery, Destination, Gap, PolicyChange, Projection, Replay, Stream
+from ingest.models import Delivery, Destination, Gap, PolicyChange, Projection, Replay, Stream, upgrades
 from ingest.models.replays import ReplayStatus
+from ingest.models.upgrades import Upgrade
 from ingest.recovery import audit, policies
 from ingest.store import exclusion, revisions, tasks, wake
 from ingest.streams import ConfigError, Policy, configuration
 from ingest.streams.config.destination import DestinationPolicy
+from ingest.upgrade import streams
 
 logger = logging.getLogger(__name__)
 
 
 @transaction.atomic
 def activate() -> None:
+    upgrades.load_default_epochs()
     for name, policy in sorted(configuration().streams.items()):
         active = {"policy": policy.model_dump(mode="json"), "digest": policy.digest, "activated_at": timezone.now()}
         first = {
@@ -27,6 +30,8 @@ def activate() -> None:
             "revision_floor": revisions.floor_of_new_stream,
         }
         stream, _ = Stream.objects.get_or_create(name=name, defaults=active | first)
+        if upgrade := Upgrade.objects.filter(stream=name).first():
+            stream = streams.carry_forward(upgrade, policy)
         if stream.digest != policy.digest:
             exclusion.keep_replays_still(name)
             _change(exclusion.keep_workers_out(name), policy)

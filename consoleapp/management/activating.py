@@ -6,7 +6,8 @@ from django.core.management.base import CommandError, OutputWrapper
 from ingest.activation import activate
 from ingest.models import Stream
 from ingest.recovery import policies
-from ingest.streams import ConfigError
+from ingest.streams import ConfigError, configuration
+from ingest.upgrade.streams import KEEPS_DEFAULT_EPOCH
 
 
 def activate_and_report(stdout: OutputWrapper) -> None:
@@ -19,6 +20,8 @@ def activate_and_report(stdout: OutputWrapper) -> None:
     for stream in Stream.objects.order_by("name"):
         if before.get(stream.name, stream.digest) != stream.digest:
             stdout.write(f"  {stream.name} changed. Running processes apply none of it until they restart.")
+        if stream.name in configuration().with_default_epoch:
+            stdout.write(f"  {stream.name} {KEEPS_DEFAULT_EPOCH}")
         if stream.unsettled:
             keys = ", ".join(policies.changed_keys(stream))
             stdout.write(f"  {stream.name} is ordered differently ({keys}). Replay it, or confirm the change.")

@@ -54,6 +54,10 @@ def wait_for_migrate(policies: bool = False) -> None:
             log.warning("%s Waiting for `inorder migrate`.", said := missing)
         connection.close()  # `restore` may be what it waits for
         time.sleep(1)
+    if said:
+        from ingest.models import upgrades
+
+        upgrades.load_default_epochs()
 
 
 def migrate_if_empty() -> None:

@@ -13,9 +13,11 @@ from ingest.values.lifecycle import GapState
 
 def active(name: str) -> Policy:
     """This process's policy for a stream, provided that it is the active one."""
+    # The database comes first: connecting to it may complete the configuration.
+    digest = Stream.objects.filter(name=name).values_list("digest", flat=True).first()
     if (policy := configuration().streams.get(name)) is None:
         raise NotFound("There is no stream of that name in the streams file.")
-    if not Stream.objects.filter(name=name, digest=policy.digest).exists():
+    if digest != policy.digest:
         raise Conflict("This process's streams file is not the active one. Reload or restart the service first.")
     return policy
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, PrivateAttr
 
-from ingest.streams import headers
+from ingest.streams import format1, headers
 from ingest.streams.config.tables import Table
 from ingest.streams.expressions import Expression
 from ingest.streams.presets import Derived, Preset, at, joined
@@ -18,7 +18,8 @@ DEFAULT_PLACES = {
     "type": ("body.type",),
     "occurred_at": ("body.occurred_at", "body.occurredAt"),
     "deleted": ("body.deleted",),
-    "epoch": ("body.epoch",),
+    # It outranks every version, and a key of this name is often a Unix time. So it is read only where it is named.
+    "epoch": (),
     "schema_version": ("body.schema_version", "body.schemaVersion"),
     "data": ("body.data", "body"),
 }
@@ -66,6 +67,12 @@ class Fields(Table):
             for name, default in DEFAULT_PLACES.items()
         }
 
+    @cached_property
+    def in_format_1(self) -> "Fields | None":
+        """Where format 1 found them, if the preset has changed since."""
+        former = format1.preset(self._preset) if self._preset else None
+        return self.over(former) if former else None
+
     def find(self, name: str, document: dict[str, Any]) -> Any:
         for place in self.places[name]:
             if (value := place.find(document)) is not None:
@@ -88,7 +95,7 @@ class Fields(Table):
         return {name: value for name, key in self._body_keys if (value := body.get(key)) is not None}
 
     def describe(self, name: str) -> str:
-        return " or ".join(place.text for place in self.places[name])
+        return " or ".join(place.text for place in self.places[name]) or "not read"
 
     def lacking(self, name: str, document: dict[str, Any]) -> str:
         """Where a missing field was looked for. Of one that is made of parts, only those that are not there."""

@@ -8,7 +8,7 @@ from functools import partial
 from hashlib import blake2b
 from typing import Any
 
-from ingest.streams import broker, converting, ranking
+from ingest.streams import broker, converting, format1, ranking
 from ingest.streams.config.policy import Policy
 from ingest.streams.config.schemas import UNVERSIONED, Schema
 from ingest.streams.presets.preset import guarded
@@ -31,6 +31,8 @@ class Reading:
     occurred_at: datetime | None = None
     fingerprint: bytes | None = None
     error: str = ""
+    # The aggregate that format 1 gave such an event, if that was another.
+    former_aggregate_id: str = ""
 
 
 def read(policy: Policy, body: bytes, headers: Mapping[str, str], received_at: datetime) -> Reading:
@@ -70,9 +72,17 @@ def read(policy: Policy, body: bytes, headers: Mapping[str, str], received_at: d
     # A real sender also has events about no entity, or with no order signal. They are taken as unordered.
     ordered = policy.ordering != "none" and not unordered and not policy.preset
     event.aggregate_id = take("aggregate_id", converting.identifier, required=ordered) or ""
+    if policy.preset and event.aggregate_id and fields.in_format_1 and not fields.aggregate_id:
+        former = fields.in_format_1.find("aggregate_id", document) or ""
+        event.former_aggregate_id = "" if former == event.aggregate_id else former
     if not unordered:
         # But a version that the stream itself names must be there, or a typo would end all projection unseen.
         needed = ordered or bool(fields.version and event.aggregate_id and policy.ordering != "none")
+        if needed and policy.sender and not fields.aggregate_id:
+            try:
+                needed = guarded("the preset's requires_version", policy.sender.requires_version, document)
+            except Invalid as error:
+                problems.append(str(error))
         event.version = take("version", lambda value: converting.version(policy, value, received_at), required=needed)
         known = len(problems)
         event.epoch = take("epoch", converting.epoch) or 0
@@ -110,6 +120,14 @@ def read(policy: Policy, body: bytes, headers: Mapping[str, str], received_at: d
         content = (event.aggregate_id, event.epoch, event.version, event.type, event.deleted, schema_version, data)
         event.fingerprint = digest(exact_json.canonical(content))
     return event
+
+
+def read_in_format_1(policy: Policy, body: bytes, headers: Mapping[str, str], received_at: datetime) -> Reading:
+    """As format 1 read it under the same streams file."""
+    if policy.sender and policy.fields.in_format_1:
+        former = {"fields": policy.fields.in_format_1, "sender": format1.preset(policy.sender), "preset_ties": None}
+        policy = policy.model_copy(update=former | {"schemas": {}})
+    return read(policy, body, headers, received_at)
 
 
 def content(policy: Policy, body: bytes, headers: Mapping[str, str]) -> dict[str, Any]:

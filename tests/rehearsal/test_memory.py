@@ -37,7 +37,7 @@ def drawn(dice, aggregate):
     ids=["latest", "ties", "sequence", "none"],
 )
 def test_memory_agrees_with_the_engine(inbox, lines, met):
-    stream, dice = inbox(lines, ONE_TRY), Random(5)
+    stream, dice = inbox(lines, ONE_TRY, 'fields = { epoch = "body.epoch" }'), Random(5)
     sample = samples.from_messages(
         stream.policy, [Message(1, body, {}) for index in range(80) for body in drawn(dice, f"a{index}")]
     )

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from django.conf import settings
 from pydantic import ValidationError
 
+from ingest.streams import format1
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.streams.config.paging import Paging
 from ingest.streams.config.policy import Policy
@@ -25,6 +26,8 @@ _SECTIONS = ("streams", "destinations", "alerts")
 
 T = TypeVar("T", bound=Table)
 
+_with_default_epoch: frozenset[str] = frozenset()
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -32,16 +35,25 @@ class Configuration:
     streams: Mapping[str, Policy]
     destinations: Mapping[str, DestinationPolicy]
     alerts: Paging | None
+    # The streams whose `fields.epoch` is not in the file, and is kept from format 1.
+    with_default_epoch: frozenset[str] = frozenset()
 
 
 def configuration() -> Configuration:
     """The configuration that this process runs under, read once."""
-    return _load_once(settings.INORDER_STREAMS, getattr(settings, "INORDER_STREAMS_SNAPSHOT", None))
+    snapshot = getattr(settings, "INORDER_STREAMS_SNAPSHOT", None)
+    return _load_once(settings.INORDER_STREAMS, snapshot, _with_default_epoch)
 
 
 @cache
-def _load_once(path: Path | str, snapshot: Path | str | None) -> Configuration:
+def _load_once(path: Path | str, snapshot: Path | str | None, with_default_epoch: frozenset[str]) -> Configuration:
     return load(Path(path), Path(snapshot) if snapshot else None)
+
+
+def keep_default_epoch(streams: Iterable[str]) -> None:
+    """These have stored epochs from format 1's default place. They go on reading it, unless the file names one."""
+    global _with_default_epoch
+    _with_default_epoch = frozenset(streams)
 
 
 def load(path: Path, snapshot: Path | None = None, *, rules_only: bool = False) -> Configuration:
@@ -54,6 +66,9 @@ def load(path: Path, snapshot: Path | None = None, *, rules_only: bool = False) 
         sys.path.insert(0, str(folder))
     problems = [f"{key}: {unknown_key(key, _SECTIONS)}" for key in document if key not in _SECTIONS]
     streams = _read_section(document, "streams", Policy, folder, problems)
+    kept = frozenset(name for name in streams.keys() & _with_default_epoch if "epoch" not in streams[name].fields.named)
+    tables = {name: _with_epoch(document["streams"][name]) for name in kept}
+    streams |= _read_section({"streams": tables}, "streams", Policy, folder, problems)
     destinations = _read_section(document, "destinations", DestinationPolicy, folder, problems)
     for name, destination in destinations.items():
         if problem := _misfit(destination, streams, document.get("streams", {})):
@@ -72,7 +87,11 @@ def load(path: Path, snapshot: Path | None = None, *, rules_only: bool = False) 
     for name, policy in streams.items():
         own = tuple(destination for _, destination in sorted(destinations.items()) if destination.stream == name)
         streams[name] = policy.model_copy(update={"destinations": own})
-    return Configuration(path, streams, destinations, alerts)
+    return Configuration(path, streams, destinations, alerts, kept)
+
+
+def _with_epoch(keys: dict[str, Any]) -> dict[str, Any]:
+    return keys | {"fields": keys.get("fields", {}) | {"epoch": format1.EPOCH}}
 
 
 def destination_streams(path: Path) -> dict[str, str]:

@@ -1,0 +1,46 @@
+"""What is carried forward for the streams that were stored in format 1."""
+
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, models
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+from django.dispatch import receiver
+
+from ingest.models.fields import KeyField
+from ingest.streams.config import loading
+
+
+class Upgrade(models.Model):
+    """One for each such stream."""
+
+    stream = KeyField(primary_key=True)
+    # It has stored epochs from the default place, and its streams file has not named a place since.
+    keeps_default_epoch = models.BooleanField(default=False)
+    # When its policy was first activated after the migration.
+    started_at = models.DateTimeField(null=True)
+    # While its events are being read again, newest first: the id to go on below.
+    reread_below = models.BigIntegerField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+
+class Rebuild(models.Model):
+    """An aggregate whose state has yet to follow its events, which are now read differently."""
+
+    pk = models.CompositePrimaryKey("stream", "aggregate_id", "moved_to")
+    stream = KeyField()
+    aggregate_id = KeyField()
+    # Another aggregate that some of its events went to, or else its own id. Empty if only a tie may have changed.
+    moved_to = KeyField()
+
+
+def load_default_epochs() -> None:
+    loading.keep_default_epoch(Upgrade.objects.filter(keeps_default_epoch=True).values_list("stream", flat=True))
+
+
+@receiver(connection_created)
+def _complete_the_configuration(connection: BaseDatabaseWrapper, **_: Any) -> None:
+    """Once in every process, since a host project has no other moment that all of its processes share."""
+    if connection.alias == DEFAULT_DB_ALIAS and Upgrade._meta.db_table in connection.introspection.table_names():
+        load_default_epochs()
+        connection_created.disconnect(_complete_the_configuration)

@@ -1,0 +1,132 @@
+"""Gives stored events the fields that their preset reads from them today. None is decided or sent again for that."""
+
+from collections.abc import Collection, Iterator, Sequence
+from heapq import nlargest
+
+from django.utils import timezone
+
+from ingest.apply.scrubbing import scrub
+from ingest.models import Decision, Event, Gap, Payload, Projection, Task
+from ingest.models.upgrades import Rebuild
+from ingest.store import erased, exclusion, inbox, requeuing, rereading, tasks
+from ingest.streams import Policy, reading
+from ingest.streams.presets.preset import guarded
+from ingest.streams.reading import Reading
+from ingest.values.errors import Invalid
+from ingest.values.lifecycle import Reason, State
+
+STEP = 500
+_AT_ONCE = 16
+
+
+def read_again(policy: Policy, below: int) -> int | None:
+    """One step, inside a transaction. Gives the id to go on below, or None after the last."""
+    own = Event.objects.filter(stream=policy.name, pk__lt=below).order_by("-pk").values_list("pk", flat=True)
+    # Only the index on state holds a stream's events in order.
+    pks = nlargest(STEP, (pk for state in State for pk in own.filter(state=state)[:STEP]))
+    events = list(Event.objects.filter(pk__in=pks).exclude(reason=Reason.ERASED))
+    today = rereading.read_again(policy, events)
+    _note(policy, _heads_to_check(policy, events))
+    if changed := _changed_by_the_preset(policy, [event for event in events if _differs(event, today[event.pk])]):
+        _move(policy, changed, today)
+    return pks[-1] if len(pks) == STEP else None
+
+
+def _fields(event: Event | Reading) -> list[object]:
+    return [getattr(event, name) for name in rereading.READ_FIELDS]
+
+
+def _differs(event: Event, today: Reading) -> bool:
+    if event.fingerprint is None or today.error:
+        # A redrive reads an invalid event again. Until then only an erasure needs to find it.
+        return bool(today.aggregate_id) and event.aggregate_id != today.aggregate_id and event.fingerprint is None
+    return _fields(event) != _fields(today)
+
+
+def _payloads(events: Sequence[Event]) -> Iterator[tuple[Event, bytes, dict[str, str]]]:
+    by_pk = {event.pk: event for event in events}
+    for pk, body, headers in (
+        Payload.objects.filter(pk__in=by_pk).values_list("pk", "body", "headers").iterator(_AT_ONCE)
+    ):
+        yield by_pk[pk], bytes(body), headers
+
+
+def _changed_by_the_preset(policy: Policy, events: Sequence[Event]) -> list[Event]:
+    """A user's own change of `fields` reaches stored events only through a replay."""
+    return [
+        event
+        for event, body, headers in _payloads(events)
+        if _fields(reading.read(policy, body, headers, event.received_at))
+        != _fields(reading.read_in_format_1(policy, body, headers, event.received_at))
+    ]
+
+
+def _heads_to_check(policy: Policy, events: Sequence[Event]) -> Iterator[tuple[str, str]]:
+    """With the same fields, a tie may have another winner, and a thin event is now laid over older data."""
+    live = Projection.objects.live(policy.name).filter(aggregate_id__in={event.aggregate_id for event in events})
+    heads = {id: head for id, *head in live.values_list("aggregate_id", "epoch", "version", "event_id")}
+    current = [e for e in events if e.version is not None and heads.get(e.aggregate_id, [])[:2] == [e.epoch, e.version]]
+    yield from ((event.aggregate_id, "") for event in current if heads[event.aggregate_id][2] != event.pk)
+    for event, body, headers in _payloads(current if policy.sender and policy.sender.is_partial else []):
+        if is_partial(policy, body, headers):
+            yield event.aggregate_id, event.aggregate_id
+
+
+def is_partial(policy: Policy, body: bytes, headers: dict[str, str]) -> bool:
+    if not (policy.sender and policy.sender.is_partial):
+        return False
+    try:
+        return bool(guarded("is_partial", policy.sender.is_partial, reading.content(policy, body, headers)))
+    except Invalid:
+        return False
+
+
+def _note(policy: Policy, moves: Iterator[tuple[str, str]] | Collection[tuple[str, str]]) -> None:
+    if policy.projector_name:
+        rows = [Rebuild(stream=policy.name, aggregate_id=id, moved_to=to) for id, to in set(moves) if id]
+        Rebuild.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def _move(policy: Policy, seen: Sequence[Event], today: dict[int, Reading]) -> None:
+    name, now = policy.name, timezone.now()
+    touched = {id for event in seen for id in (event.aggregate_id, today[event.pk].aggregate_id)}
+    exclusion.keep_replays_still(name)
+    exclusion.keep_workers_out(name, touched)
+    locked = Event.objects.filter(pk__in=[event.pk for event in seen]).order_by("pk").select_for_update()
+    events = [event for event in locked.exclude(reason=Reason.ERASED) if _differs(event, today[event.pk])]
+    moves = {(event.aggregate_id, today[event.pk].aggregate_id or event.aggregate_id) for event in events}
+    for event in events:
+        if event.fingerprint is None:
+            event.aggregate_id = today[event.pk].aggregate_id
+        else:
+            rereading.take_fields(event, today[event.pk])
+    rereading.save_fields(events)
+    _move_what_hangs_on(policy, {event.pk: event for event in events}, touched)
+    _note(policy, moves | {(to, to) for _, to in moves})
+    in_line = Event.objects.filter(requeuing.WAITING, pk__in=[event.pk for event in events])
+    requeuing.requeue(name, in_line.exclude(state=State.RETRYING), now)
+    standing = Gap.objects.filter(stream=name, aggregate_id__in=touched, closed_at=None)
+    tasks.look_again(name, standing.values_list("aggregate_id", flat=True))
+    if gone := erased.among(name, touched):
+        scrub(name, gone)
+
+
+def _move_what_hangs_on(policy: Policy, events: dict[int, Event], aggregate_ids: Collection[str]) -> None:
+    own = {"stream": policy.name, "aggregate_id__in": aggregate_ids, "event__in": list(events)}
+    queued, decisions = list(Task.objects.filter(**own)), list(Decision.objects.filter(**own))
+    for task in queued:
+        task.aggregate_id = events[task.event_id or 0].aggregate_id
+    Task.objects.bulk_update(queued, ["aggregate_id"])
+    for decision in decisions:
+        event = events[decision.event_id or 0]
+        decision.aggregate_id = event.aggregate_id
+        if event.version is not None:
+            decision.first = decision.last = event.version
+        decision.save()
+    # The inbox knows a rival for an id by its content.
+    rivals = [
+        (inbox.Key(event.external_id, bytes(event.fingerprint)), bytes(event.fingerprint), event.pk)
+        for event in events.values()
+        if event.reason == Reason.ID_CONFLICT and event.fingerprint
+    ]
+    inbox.claim(policy, rivals, timezone.now())

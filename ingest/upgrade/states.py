@@ -1,0 +1,169 @@
+"""Rebuilds the live state of the aggregates whose events are now read differently."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, islice
+
+from django.utils import timezone
+
+from ingest import ordering
+from ingest.apply import failed_corrections, loading, queries, writing
+from ingest.apply.claiming import Batch
+from ingest.apply.payloads import Payloads
+from ingest.apply.projecting import StreamProjector
+from ingest.apply.scrubbing import scrub
+from ingest.delivery import outbox
+from ingest.models import Baseline, Decision, Erasure, Event, Payload
+from ingest.models.upgrades import Rebuild
+from ingest.ordering import facts
+from ingest.ordering.facts import NO_STATE, Aggregate, Failure, Snapshot, Verdict
+from ingest.ordering.turn import Turn
+from ingest.store import erased, exclusion, moves, sql, vigil
+from ingest.streams import Policy
+from ingest.upgrade.events import is_partial
+from ingest.values import exact_json
+from ingest.values.lifecycle import Outcome, State, Trigger
+from ingest.values.time_limit import TimeLimit
+from ingest.values.versions import encode
+
+_STEP, _PAGE = 100, 500
+# The stream's workers wait for about this long.
+_STEP_SECONDS = 0.25
+_VOID = Snapshot(0, None, 0, NO_STATE, True, None, void=True)
+_NOW_THE_BEST = "After an upgrade its preset reads events differently, and this is now the aggregate's state."
+
+_VERSIONS = f"""
+    SELECT {queries.EVENT} FROM ingest_event
+    WHERE stream = %(stream)s AND aggregate_id = %(aggregate)s AND (epoch, version) > (%(epoch)s, %(version)s)
+      AND state || '' IN ('applied', 'stale') AND reason NOT IN ('repeat', 'replaced', 'baseline')
+    -- The events of one version are decided together.
+    ORDER BY epoch, version FETCH FIRST {_PAGE} ROWS WITH TIES
+"""
+
+
+def rebuild_some(policy: Policy) -> bool:
+    """One step, inside a transaction. False if nothing was left to do."""
+    pending = Rebuild.objects.filter(stream=policy.name)
+    if not (ids := list(pending.order_by("aggregate_id").values_list("aggregate_id", flat=True).distinct()[:_STEP])):
+        return False
+    exclusion.keep_replays_still(policy.name)
+    stream = exclusion.keep_workers_out(policy.name, ids)
+    batch = Batch(policy, stream.generation, revision_floor=stream.revision_floor)
+    vigil.allow(policy.projector_timeout)
+    gone, deadline = erased.among(policy.name, ids), time.monotonic() + _STEP_SECONDS
+    for id in ids:
+        moved_to = set(pending.filter(aggregate_id=id).values_list("moved_to", flat=True))
+        pending.filter(aggregate_id=id).delete()
+        others = moved_to - {"", id}
+        if id in gone:
+            _follow_erasure(policy.name, others)
+        else:
+            if len(others) == 1:
+                _follow_with_baseline(policy.name, id, *others)
+            _rebuild(batch, id, only_a_tie=moved_to == {""})
+        if time.monotonic() > deadline:
+            break
+    return True
+
+
+def _follow_erasure(stream: str, new_ids: set[str]) -> None:
+    """It was erased under its old id when some of its events had already moved."""
+    if new_ids:
+        scrub(stream, new_ids)
+        markers = [Erasure(stream=stream, aggregate_id=id, at=timezone.now()) for id in new_ids]
+        Erasure.objects.bulk_create(markers, ignore_conflicts=True)
+
+
+def _follow_with_baseline(stream: str, old: str, new: str) -> None:
+    """If all of an aggregate's events went to one other, so do its baseline and the decisions about its versions."""
+    if Event.objects.filter(stream=stream, aggregate_id=old).exists() or erased.among(stream, [new]):
+        return
+    Decision.objects.filter(stream=stream, aggregate_id=old).update(aggregate_id=new)
+    baselines = Baseline.objects.filter(stream=stream)
+    if not baselines.filter(aggregate_id=new).exists() and baselines.filter(aggregate_id=old).update(aggregate_id=new):
+        Rebuild.objects.get_or_create(stream=stream, aggregate_id=new, moved_to=new)
+
+
+def _rebuild(batch: Batch, id: str, only_a_tie: bool) -> None:
+    policy, now, live = batch.policy, timezone.now(), Aggregate(id, revision_floor=batch.revision_floor)
+    loading.load_projections(policy, batch.generation, {id: live})
+    payloads = Payloads(policy)
+    with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
+        projector = StreamProjector(policy, payloads, limit)
+        try:
+            new = _fold(policy, id, projector, payloads)
+        except Failure as failure:
+            error = f"After an upgrade its preset reads events differently, and one fails: {failure.message}"
+            failed_corrections.tell(policy.name, [(id, None)], now, error)
+            return
+    old, turn = live.current or _VOID, Turn(policy, live, projector, now)
+    if policy.ordering == "sequence" and None not in (old.version, new.version) and old.position > new.position:
+        # A version that was given up is in no history, and has been passed all the same.
+        new = new._replace(epoch=old.epoch, version=old.version)
+    is_news = _content(old) != _content(new) and not (only_a_tie and old.event_pk == new.event_pk)
+    if is_news or (old.position, old.event_pk) != (new.position, new.event_pk):
+        turn.current, turn.may_lower = new._replace(revision=max(old.revision, batch.revision_floor) + 1), True
+    elif live.current:
+        turn.current = live.current._replace(tied=new.tied)
+    writing.write_projections(batch, [turn], now)
+    if Event.objects.filter(pk=new.event_pk or 0, state=State.STALE).exists():
+        promoted = (State.STALE, State.APPLIED, "", Outcome.APPLIED, Trigger.RELEASE, _NOW_THE_BEST)
+        moves.record(policy.name, [Verdict(new.event_pk or 0, *promoted)], now, policy.retry)
+    for destination in policy.sends_to:
+        if is_news and turn.current and destination.send == "state":
+            outbox.add_states(destination, [(id, turn.current)], now)
+
+
+def _content(snapshot: Snapshot) -> tuple[bytes, bool, bool]:
+    return exact_json.canonical(exact_json.decoder.decode(snapshot.state.decode())), snapshot.deleted, snapshot.void
+
+
+def _fold(policy: Policy, id: str, projector: StreamProjector, payloads: Payloads) -> Snapshot:
+    """What a replay would make of this aggregate. Raises `Failure`."""
+    start = Aggregate(id, is_settled=True)
+    if baseline := Baseline.objects.filter(stream=policy.name, aggregate_id=id).first():
+        state = exact_json.dumps(baseline.state)
+        start.current = Snapshot(
+            baseline.epoch, baseline.version, 0, state, baseline.deleted, None, occurred_at=baseline.occurred_at
+        )
+        start.has_baseline, start.is_pruned, start.starts_deleted = True, baseline.pruned, baseline.deleted
+        start.floor = None if baseline.version is None else start.current.position
+    choices = Decision.objects.filter(stream=policy.name, aggregate_id=id, kind=Decision.Kind.CHOOSE)
+    start.chosen = dict(choices.order_by("pk").values_list("event_id", "pk"))
+    for events in _pages(policy, id, projector):
+        for event in events:
+            event.state, event.reason, event.failures, event.trigger = State.PENDING, "", 0, Trigger.FIRST
+        payloads.prefetch(events)
+        turn = ordering.decide(policy, replace(start, arrivals=events), projector, timezone.now())
+        for verdict in turn.verdicts:
+            if verdict.outcome in (Outcome.HANDLER_ERROR, Outcome.VALIDATION_FAILED):
+                raise Failure(verdict.detail)
+        start.current = turn.current
+    return start.current or _VOID
+
+
+def _pages(policy: Policy, id: str, projector: StreamProjector) -> Iterator[list[facts.Event]]:
+    if policy.ordering != "latest":
+        history = iter(projector.history(id))
+        while events := list(islice(history, _PAGE)):
+            yield events
+        return
+    epoch, version = _newest_that_is_replaced(policy, id, projector)
+    while rows := sql.run(_VERSIONS, {"stream": policy.name, "aggregate": id, "epoch": epoch, "version": version}):
+        yield [queries.to_event(row) for row in sorted(rows, key=lambda row: (row[3], row[4], row[0]))]
+        epoch, version = rows[-1][3:5]
+
+
+def _newest_that_is_replaced(policy: Policy, id: str, projector: StreamProjector) -> tuple[int, str]:
+    """The stored position up to which events count for nothing, because a whole snapshot follows them."""
+    is_whole = False
+    for (epoch, version), events in groupby(projector.history(id, newest_first=True), lambda event: event.position):
+        if is_whole:
+            return epoch, encode(version) or ""
+        counting = [event.pk for event in events if event.reason not in ("repeat", "replaced", "baseline")]
+        stored = Payload.objects.filter(pk__in=counting).values_list("body", "headers")
+        is_whole = policy.projector_name != "merge" and any(
+            not is_partial(policy, bytes(body), headers) for body, headers in stored.iterator(1)
+        )
+    return -1, ""
