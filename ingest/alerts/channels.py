@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from django.core import mail
 
 from ingest.alerts.wording import Message
-from ingest.delivery.courier import proxy_for
+from ingest.delivery import proxies
 from ingest.streams.config.paging import WEBHOOK, Paging
 from ingest.values import safe_errors
 
@@ -27,6 +27,10 @@ def send(paging: Paging, channel: str, message: Message) -> str | None:
         return f"no answer within {_TIMEOUT_SECONDS}s"
     except smtplib.SMTPResponseException as error:
         return f"the mail server answered {error.smtp_code} ({type(error).__name__})"
+    except proxies.BadProxy as error:
+        return str(error)
+    except aiohttp.ClientHttpProxyError as error:
+        return f"the proxy answered HTTP {error.status}"
     except (aiohttp.ClientError, OSError, ValueError) as error:
         return safe_errors.describe(error)
 
@@ -40,7 +44,7 @@ async def _post(url: str, message: Message) -> str | None:
         aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS), headers={"User-Agent": "Inorder"}
         ) as web,
-        web.post(url, json=body, allow_redirects=False, proxy=proxy_for(url)) as answer,
+        web.post(url, json=body, allow_redirects=False, **proxies.request_options(url, {})) as answer,
     ):
         return None if answer.status // 100 == 2 else f"the webhook answered HTTP {answer.status}"
 

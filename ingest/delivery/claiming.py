@@ -15,10 +15,8 @@ from ingest.delivery.gate import Gate
 from ingest.delivery.messages import Message
 from ingest.store import counts, sql
 from ingest.streams import Policy
-from ingest.values.delivery import DeliveryOutcome, DeliveryTrigger
+from ingest.values.delivery import LEASE, DeliveryOutcome, DeliveryTrigger
 
-# A worker renews it while it waits, so a long `timeout` does not delay recovery from a dead one.
-LEASE = timedelta(seconds=15)
 _LOOK_AHEAD = 1000
 
 _UNFINISHED = "state IN ('pending', 'retrying', 'dead')"
@@ -43,6 +41,10 @@ _NEXT_AGGREGATES = f"""
     -- Events with no aggregate share the empty id, and take turns by when they were last tried.
     ORDER BY aggregate_id, processed_at NULLS FIRST, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
 """
+_NEWEST = f"""
+    {_CANDIDATE} AND state = 'pending' AND owed_at > %(paused_at)s AND due_at IS NOT NULL AND token IS NULL
+    ORDER BY owed_at DESC, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
+"""
 _SLEEP = "UPDATE ingest_delivery SET due_at = NULL, token = NULL WHERE id = ANY (%(ids)b::int8[])"
 _LEASE = "UPDATE ingest_delivery SET due_at = %(until)s, token = %(token)s WHERE id = ANY (%(ids)b::int8[])"
 _LOST = f"""
@@ -50,6 +52,11 @@ _LOST = f"""
     SELECT id, destination, revision, '{DeliveryOutcome.TIMEOUT}', trigger, %(now)s,
            'The worker was lost before it recorded an answer. This costs no retry.'
     FROM ingest_delivery WHERE id = ANY (%(ids)b::int8[])
+"""
+_ORIGINS = sql.Rows("seen", "id int8, origin json")
+_KEEP_ORIGINS = f"""
+    UPDATE ingest_delivery AS d SET origin = seen.origin FROM {_ORIGINS}
+    WHERE d.id = ANY (%(seen_id)b::int8[]) AND d.id = seen.id
 """
 _HELD = sql.Rows("held", "id int8, token int8")
 _RENEW = f"""
@@ -91,6 +98,8 @@ def claim(gate: Gate, policies: Mapping[str, Policy]) -> list[Message]:
     if unbuilt := set(taken) - {message.delivery_pk for message in claimed}:
         # No lease after all: they are due again at once.
         sql.run(_LEASE, {"ids": sql.Array("int8", sorted(unbuilt)), "until": now, "token": None})
+    if origins := [(message.delivery_pk, message.new_origin) for message in claimed if message.new_origin]:
+        sql.run(_KEEP_ORIGINS, _ORIGINS(origins))
     gate.spend(len(claimed))
     return claimed
 
@@ -104,8 +113,6 @@ def _take(gate: Gate, candidates: list[Any], busy: set[str], room: int, token: i
         elif len(taken) < room:
             taken.append(pk)
             busy.add(aggregate_id)
-            if gate.is_probing:
-                gate.row.probed_aggregate = aggregate_id
         else:
             continue
         if was_in_flight:
@@ -122,12 +129,20 @@ def _take(gate: Gate, candidates: list[Any], busy: set[str], room: int, token: i
 
 def _probe_candidates(gate: Gate, params: dict[str, Any]) -> list[Any]:
     """Each probe takes another aggregate, so that one bad message cannot keep a destination paused."""
-    params = params | {"limit": 100}
+    params = params | {"limit": 100, "paused_at": gate.row.paused_at}
+    # Every other one takes the newest message, so that a backlog of bad ones cannot either.
+    if gate.row.failures_in_a_row % 2 and _first_free(found := sql.run(_NEWEST, params)) is not None:
+        return found
     for start in (gate.row.probed_aggregate + "\x01", ""):
         found = sql.run(_NEXT_AGGREGATES, params | {"start": start})
-        if not all(is_behind for *_, is_behind in found):
+        if (aggregate_id := _first_free(found)) is not None:
+            gate.row.probed_aggregate = aggregate_id
             break
     return found
+
+
+def _first_free(candidates: list[Any]) -> str | None:
+    return next((aggregate_id for _, aggregate_id, _, is_behind in candidates if not is_behind), None)
 
 
 def renew(held: Sequence[Message], now: datetime, term: timedelta = LEASE) -> None:

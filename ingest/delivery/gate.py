@@ -4,12 +4,12 @@ from datetime import datetime, timedelta
 
 from ingest.delivery.outcomes import Result
 from ingest.models import Destination
-from ingest.store import sql
+from ingest.store import sql, timers
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.values import pacing
+from ingest.values.delivery import FIRST_PROBE, SLOWEST_PROBE, DeliveryTrigger
 from ingest.values.delivery import DeliveryOutcome as Outcome
 
-_FIRST_PROBE, _SLOWEST_PROBE = timedelta(seconds=1), timedelta(seconds=25)
 _SHORTEST_QUIET = timedelta(milliseconds=100)
 _CHANGING = (
     "paused",
@@ -17,6 +17,7 @@ _CHANGING = (
     "failures_in_a_row",
     "probe_at",
     "probed_aggregate",
+    "quiet_since",
     "quiet_until",
     "next_slot",
     "resend_from",
@@ -26,9 +27,9 @@ _LOCK = f"SELECT {', '.join(_CHANGING)} FROM ingest_destination WHERE name = %(n
 
 
 class Gate:
-    def __init__(self, policy: DestinationPolicy, now: datetime) -> None:
-        self.policy, self.now = policy, now
+    def __init__(self, policy: DestinationPolicy) -> None:
         [values] = sql.run(_LOCK, {"name": policy.name})
+        self.policy, self.now = policy, timers.now()
         self._found = dict(zip(_CHANGING, values, strict=True))
         self.row = Destination(name=policy.name, **self._found)
 
@@ -67,7 +68,7 @@ class Gate:
             self.row.next_slot = pacing.spend(self.policy.rate, self.row.next_slot, self.now, requests)
         if self.is_probing:
             paused_for = self.now - (self.row.paused_at or self.now)
-            self.row.probe_at = self.now + min(max(paused_for / 2, _FIRST_PROBE), _SLOWEST_PROBE)
+            self.row.probe_at = self.now + min(max(paused_for / 2, FIRST_PROBE), SLOWEST_PROBE)
 
     def hear(self, result: Result) -> None:
         row = self.row
@@ -78,7 +79,15 @@ class Gate:
         elif result.outcome == Outcome.RATE_LIMITED:
             wait = self.policy.retry.delay(1) if result.retry_after is None else result.retry_after
             row.quiet_until = max(row.quiet_until or self.now, self.now + max(wait, _SHORTEST_QUIET))
+            row.quiet_since = self.now
         elif result.outcome != Outcome.VALIDATION_FAILED:
-            row.failures_in_a_row += 1
-            if row.failures_in_a_row >= self.policy.pause_after and not row.paused:
-                row.paused, row.paused_at, row.probe_at = Destination.Pause.AUTOMATIC, self.now, self.now + _FIRST_PROBE
+            self._count_failure(self.policy.pause_after)
+        # One message that is rejected, however often it is redriven, says nothing of the destination.
+        elif not result.blames_message and result.message.trigger != DeliveryTrigger.REDRIVE:
+            self._count_failure(max(self.policy.pause_after, 2))
+
+    def _count_failure(self, pause_after: int) -> None:
+        row = self.row
+        row.failures_in_a_row += 1
+        if row.failures_in_a_row >= pause_after and not row.paused:
+            row.paused, row.paused_at, row.probe_at = Destination.Pause.AUTOMATIC, self.now, self.now + FIRST_PROBE

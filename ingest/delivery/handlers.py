@@ -137,7 +137,7 @@ def handle(destination: DestinationPolicy, message: Message) -> Result | None:
                 raise RuntimeError("the handler caught a database error, which rolled back its writes")
             # Deferred checks may wait for the application's locks, and must not while they hold the destination's.
             sql.run("SET CONSTRAINTS ALL IMMEDIATE")
-            gate = Gate(destination, timezone.now())
+            gate = Gate(destination)
             if recording.record(gate, [result(Outcome.DELIVERED)]):
                 gate.save()
             else:

@@ -12,8 +12,7 @@ import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 from django.utils import timezone
 
-from ingest.delivery import outcomes
-from ingest.delivery.courier import proxy_for
+from ingest.delivery import outcomes, proxies
 from ingest.delivery.messages import Message
 from ingest.delivery.outcomes import Result
 from ingest.streams.config.destination import DestinationPolicy
@@ -73,9 +72,8 @@ class HttpCourier:
                 self._session.post(
                     url,
                     data=_Body(message.body, deadline),
-                    headers=headers,
                     allow_redirects=False,
-                    proxy=proxy_for(url),
+                    **proxies.request_options(url, headers),
                 ) as answer,
             ):
                 await _read(answer, start)
@@ -84,16 +82,20 @@ class HttpCourier:
             outcome, detail = Outcome.TIMEOUT, f"No whole answer within {durations.show(destination.timeout)}."
         except aiohttp.ClientConnectorDNSError as error:
             outcome, detail = Outcome.DESTINATION_NOT_FOUND, f"The host {error.host} is unknown."
+        except aiohttp.ClientHttpProxyError as error:
+            outcome = Outcome.AUTH_FAILED if error.status == 407 else Outcome.NETWORK_ERROR
+            detail = f"The proxy answered HTTP {error.status} {responses.get(error.status, '')}".strip()
+        except proxies.BadProxy as error:
+            outcome, detail = Outcome.NETWORK_ERROR, f"{error}."
         except (aiohttp.ClientError, OSError, ValueError) as error:
             outcome, detail = Outcome.NETWORK_ERROR, _without_url(error, url)
         status = answer.status if answer is not None else None
-        retry_after = (
-            outcomes.retry_after(answer.headers.get("Retry-After"), timezone.now()) if answer is not None else None
-        )
+        retry_after = outcomes.retry_after(answer.headers, timezone.now()) if answer is not None else None
         # A refusal stands once its status has come. A success needs the whole answer.
         if answer is not None and (not detail or answer.status >= 300):
             outcome, detail = outcomes.of_status(answer.status), _describe(answer)
-        response = destination.redact(storable_text(start.decode(errors="replace")))[:KEPT_CHARACTERS]
+        response = destination.redact(proxies.redact(url, storable_text(start.decode(errors="replace"))))
+        response = response[:KEPT_CHARACTERS]
         milliseconds = (time.perf_counter() - began) * 1000
         return Result(
             message, outcome, destination.redact(storable_text(detail)), milliseconds, status, response, retry_after

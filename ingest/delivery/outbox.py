@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from ingest.models import Delivery
 from ingest.ordering.facts import Finished, Snapshot
-from ingest.store import counts, sql, wake
+from ingest.store import counts, sql, timers, wake
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.values.delivery import DELIVERY_MOVES, DeliveryState, DeliveryTrigger
 from ingest.values.versions import encode
@@ -31,7 +31,7 @@ _ADD = f"""
         destination, stream, sends_state, state, trigger, created_at, owed_at, due_at, backfill, external_id,
         applied_late, {_OWED.columns}
     )
-    SELECT %(destination)s, %(stream)s, %(sends_state)s, 'pending', %(trigger)s, %(now)s, %(now)s, %(now)s,
+    SELECT %(destination)s, %(stream)s, %(sends_state)s, 'pending', %(trigger)s, %(now)s, %(now)s, %(due_at)s,
            %(backfill)s, {_EXTERNAL_ID}, {_APPLIED_LATE}, * FROM {_OWED}
     -- An event that a refold or a tie decides again is not sent again, unless it was only ever sent as stale.
     ON CONFLICT DO NOTHING RETURNING aggregate_id
@@ -53,7 +53,7 @@ _OWE_AGAIN = f"""
         event_id = owed.event_id, external_id = {_EXTERNAL_ID}, version = owed.version, deleted = owed.deleted,
         owed_at = CASE WHEN old.state IN ('pending', 'retrying') THEN owed_at ELSE %(now)s END,
         -- One in flight keeps its lease, and its result will find that more is owed.
-        due_at = CASE WHEN token IS NULL AND NOT backing_off THEN least(due_at, %(now)s) ELSE due_at END
+        due_at = CASE WHEN token IS NULL AND NOT backing_off THEN least(due_at, %(due_at)s) ELSE due_at END
     FROM old, {_OWED}
     WHERE delivery.id = old.id AND delivery.aggregate_id = owed.aggregate_id
     RETURNING old.state, delivery.state
@@ -75,9 +75,10 @@ def add_events(destination: DestinationPolicy, finished: Sequence[Finished], now
             rows.append(
                 (event.aggregate_id, event.pk, after.revision, encode(after.version), after.state, after.deleted, stale)
             )
+    if not rows:
+        return 0
     trigger = DeliveryTrigger.BACKFILL if backfill else DeliveryTrigger.FIRST
-    params = _params(destination, trigger, now) | {"backfill": backfill}
-    added = len(sql.run(_ADD, params | _OWED(rows))) if rows else 0
+    added = len(sql.run(_ADD, _params(destination, trigger, now) | {"backfill": backfill} | _OWED(rows)))
     _announce(destination, Counter({counts.in_state(DeliveryState.PENDING, destination.name): added}), added, now)
     return added
 
@@ -135,7 +136,7 @@ def delete(stream: str, deliveries: QuerySet[Delivery]) -> None:
 
 
 def _params(destination: DestinationPolicy, trigger: str, now: datetime) -> dict[str, object]:
-    names = {"destination": destination.name, "stream": destination.stream, "backfill": 0}
+    names = {"destination": destination.name, "stream": destination.stream, "backfill": 0, "due_at": timers.now()}
     return names | {"sends_state": destination.send == "state", "trigger": str(trigger), "now": now}
 
 

@@ -74,8 +74,9 @@ def record(gate: Gate, results: Sequence[Result]) -> int:
         row = stored.get(message.delivery_pk)
         if row is None or row.token != message.token or row.due_at is None or row.due_at <= now:
             continue
+        was_probing = gate.is_probing
         gate.hear(result)
-        after = _next(gate, row, result)
+        after = _next(gate, row, result, was_probing)
         moves.append((row.id, *after))
         attempts.append(
             (
@@ -99,15 +100,15 @@ def record(gate: Gate, results: Sequence[Result]) -> int:
     return len(moves)
 
 
-def _next(gate: Gate, row: _Stored, result: Result) -> _Next:
-    after, message = _after_result(gate, row, result), result.message
+def _next(gate: Gate, row: _Stored, result: Result, was_probing: bool) -> _Next:
+    after, message = _after_result(gate, row, result, was_probing), result.message
     if after.state != State.RETRYING and (row.revision > message.revision or row.resends > message.resends):
         # The state changed while this one was in flight.
         return _Next(State.PENDING, row.trigger, 0, gate.now)
     return after
 
 
-def _after_result(gate: Gate, row: _Stored, result: Result) -> _Next:
+def _after_result(gate: Gate, row: _Stored, result: Result, was_probing: bool) -> _Next:
     now, retry = gate.now, gate.policy.retry
     if result.outcome == Outcome.DELIVERED:
         return _Next(State.DELIVERED, row.trigger, row.failures)
@@ -116,7 +117,11 @@ def _after_result(gate: Gate, row: _Stored, result: Result) -> _Next:
         # The destination's trouble, not this message's, so it spends no retry.
         return _Next(State.RETRYING, Trigger.RETRY, row.failures, now, **why)
     failures = row.failures + 1
-    if result.outcome == Outcome.VALIDATION_FAILED or failures >= retry.attempts:
+    is_rejected = result.outcome == Outcome.VALIDATION_FAILED
+    if failures >= retry.attempts or result.blames_message or (is_rejected and not was_probing):
         return _Next(State.DEAD, row.trigger, failures, None, **why)
+    if is_rejected:
+        # Either may be at fault. The retry that it spends keeps a bad message from being a probe for ever.
+        return _Next(State.RETRYING, Trigger.RETRY, failures, now, **why)
     delay = max(retry.delay(failures), result.retry_after or timedelta())
     return _Next(State.RETRYING, Trigger.RETRY, failures, now + delay, **why)

@@ -8,15 +8,14 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 
 from ingest.delivery import claiming, courier, handlers, recording, resending
 from ingest.delivery.gate import Gate
 from ingest.delivery.messages import Message
 from ingest.delivery.outcomes import Result
-from ingest.store import sql
+from ingest.store import sql, timers
 from ingest.streams import Configuration
-from ingest.values.delivery import DeliveryOutcome
+from ingest.values.delivery import LEASE, DeliveryOutcome
 
 # How often a busy worker looks for other destinations' work.
 _POLL_SECONDS = 0.05
@@ -49,14 +48,14 @@ def next_work(names: Iterable[str], now: datetime) -> dict[str, datetime]:
 def exchange(configuration: Configuration, name: str, results: list[Result], claim: bool = True) -> list[Message]:
     """One commit both records results and claims what they have made room for."""
     with sql.brief():
-        gate = Gate(configuration.destinations[name], timezone.now())
+        gate = Gate(configuration.destinations[name])
         recording.record(gate, results)
         claimed = claiming.claim(gate, configuration.streams) if claim else []
         gate.save()
     if gate.row.resend_from is not None and claim:
         # Apart, because it locks rows in another order.
         with transaction.atomic():
-            resending.go_on(gate := Gate(gate.policy, timezone.now()))
+            resending.go_on(gate := Gate(gate.policy))
             gate.save()
     return claimed
 
@@ -78,14 +77,14 @@ class Sender:
                     exchange(self._configuration, name, results, claim=False)
         # What was cut off is free for another worker at once.
         if cut_off := [message for _, message in self._in_flight.values()]:
-            claiming.renew(cut_off, timezone.now(), timedelta())
+            claiming.renew(cut_off, timers.now(), timedelta())
 
     def _step(self) -> bool:
         """False when there is nothing left to wait for."""
         answered = self._collect(self._poll_at - time.monotonic())
         due: list[str] = []
         if time.monotonic() >= self._poll_at or not (answered or self._in_flight):
-            now = timezone.now()
+            now = timers.now()
             work = next_work(self._configuration.destinations, now)
             if not (answered or self._in_flight or any(at < now + _LINGER for at in work.values())):
                 return False
@@ -93,7 +92,7 @@ class Sender:
             waits = [(at - now).total_seconds() for at in work.values() if at > now]
             self._poll_at = time.monotonic() + min([_POLL_SECONDS, *waits])
         for name in {*answered, *due}:
-            leased_until = time.monotonic() + claiming.LEASE.total_seconds()
+            leased_until = time.monotonic() + LEASE.total_seconds()
             for message in exchange(self._configuration, name, answered.get(name, [])):
                 # A worker that was frozen meanwhile has lost its lease, and later messages may have gone out.
                 if time.monotonic() < leased_until:
@@ -103,7 +102,7 @@ class Sender:
     def _collect(self, seconds: float) -> dict[str, list[Result]]:
         if self._in_flight and time.monotonic() - self._renewed > _RENEW_SECONDS:
             self._renewed = time.monotonic()
-            claiming.renew([message for _, message in self._in_flight.values()], timezone.now())
+            claiming.renew([message for _, message in self._in_flight.values()], timers.now())
         if not self._in_flight:
             time.sleep(max(seconds, 0))
         elif wait(self._in_flight, max(seconds, 0), FIRST_COMPLETED).done:

@@ -10,11 +10,10 @@ from ingest.delivery import courier, messages, resending
 from ingest.models import Delivery, DeliveryAttempt, Destination
 from ingest.recovery import audit
 from ingest.recovery.errors import BadRequest, Conflict, NotFound
-from ingest.store import wake
+from ingest.store import timers, wake
 from ingest.streams import configuration
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.streams.converting import MAX_ID_BYTES
-from ingest.values.delivery import DeliveryState
 
 # A test holds a thread of the web server while it waits.
 _LONGEST_TEST = timedelta(seconds=5)
@@ -26,7 +25,7 @@ def pause(name: str, actor: str, note: str = "") -> None:
     row = _act("pause", name, actor, note)
     if row.paused == Destination.Pause.OPERATOR:
         raise Conflict("This destination is already paused.")
-    row.paused, row.paused_at, row.probe_at = Destination.Pause.OPERATOR, row.paused_at or timezone.now(), None
+    row.paused, row.paused_at, row.probe_at = Destination.Pause.OPERATOR, row.paused_at or timers.now(), None
     row.save()
 
 
@@ -42,12 +41,14 @@ def resume(name: str, actor: str, note: str = "") -> None:
 @transaction.atomic
 def retry_now(name: str, actor: str, note: str = "") -> int:
     """Stop waiting out back-offs, Retry-After and the next probe. Returns how many deliveries were waiting."""
-    row, now = _act("retry_now", name, actor, note), timezone.now()
+    row, now = _act("retry_now", name, actor, note), timers.now()
     if row.paused == Destination.Pause.OPERATOR:
         raise Conflict("This destination is paused. Resume it first.")
-    row.quiet_until, row.probe_at = None, now if row.paused else None
+    row.quiet_since, row.quiet_until, row.probe_at = None, None, now if row.paused else None
+    if row.next_slot and (rate := _policy(name).rate):
+        row.next_slot = min(row.next_slot, now + timedelta(seconds=1 / rate))
     row.save()
-    waiting = Delivery.objects.filter(destination=name, state=DeliveryState.RETRYING, token=None, due_at__gt=now)
+    waiting = Delivery.objects.filter(destination=name, token=None, due_at__gt=now)
     # A row that apply has locked is being made due anyway.
     return Delivery.objects.filter(pk__in=waiting.select_for_update(skip_locked=True).values("pk")).update(due_at=now)
 

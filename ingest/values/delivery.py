@@ -1,6 +1,11 @@
 """The words for what happens to a delivery, and the moves that it may make."""
 
+from datetime import timedelta
 from enum import StrEnum, auto
+
+# A worker renews it while it waits, so a long `timeout` does not delay recovery from a dead one.
+LEASE = timedelta(seconds=15)
+FIRST_PROBE, SLOWEST_PROBE = timedelta(seconds=1), timedelta(seconds=25)
 
 
 class DeliveryState(StrEnum):

@@ -29,6 +29,7 @@ def test_message_is_whole_exact_and_signed(wired, receiver, monkeypatch):
     stream.deliver()
     data = {"p": Decimal("0.10000000000000000001")}
     outer = {"stream": stream.name, "aggregate_id": "a", "revision": 1, "version": 7, "state": data, "deleted": False}
+    outer["origin"] = {}
     first, late = receiver.requests
     inner = {"id": "e", "type": "t", "version": 7, "occurred_at": "2026-03-01T10:00:00Z", "data": data}
     assert first.message == outer | {"stale": False, "event": inner}

@@ -24,11 +24,11 @@ def outcomes(delivery):
     ("statuses", "expected"),
     [
         ([200, 204], ["delivered"]),
-        ([401, 403], ["auth_failed"] * 2),
-        ([404, 410, 301, 307], ["destination_not_found"] * 2),
-        ([400, 409, 422], ["validation_failed"]),
-        ([500, 503], ["server_error"] * 2),
-        ([408], ["timeout"] * 2),
+        ([401, 403, 407], ["auth_failed"] * 2),
+        ([404, 410, 421, 301, 307], ["destination_not_found"] * 2),
+        ([400, 413, 422], ["validation_failed"]),
+        ([500, 503, 409, 423, 424, 425], ["server_error"] * 2),
+        ([408, 499], ["timeout"] * 2),
     ],
 )
 def test_each_status_has_its_outcome(wired, receiver, wait, statuses, expected):
