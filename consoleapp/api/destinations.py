@@ -2,13 +2,16 @@ from datetime import datetime
 from typing import Any
 
 from django.http import Http404, HttpRequest
+from django.utils import timezone
 from ninja import Query, Router, Schema, Status
 
 from consoleapp.access.masking import Mask
 from consoleapp.api import attempts
 from consoleapp.api.attempts import AttemptOut
 from consoleapp.api.auth import actor
-from consoleapp.api.shapes import Note, Page, Paging, Text
+from consoleapp.api.filters import given
+from consoleapp.api.shapes import ByName, Note, Page, Paging, Text
+from consoleapp.presentation import destinations
 from ingest.models import Destination
 from ingest.recovery import destinations as recovery
 from ingest.reports import destinations as reports
@@ -22,10 +25,17 @@ class DestinationOut(Schema):
     stream: str
     policy: dict[str, Any]
     paused: str | None
+    status: str
+    summary: str
+    cause: AttemptOut | None
     counts: dict[str, int]
     outcomes: dict[str, int]
     oldest_owed_at: datetime | None
     next_attempt_at: datetime | None
+
+
+class DestinationQuery(ByName):
+    stream: Text = ""
 
 
 class Resend(Note):
@@ -33,14 +43,20 @@ class Resend(Note):
 
 
 @router.get("", response=Page[DestinationOut])
-def list_destinations(request: HttpRequest) -> dict[str, Any]:
-    return {"items": [_present(report) for report in reports.describe(Destination.objects.all())], "next": None}
+def list_destinations(request: HttpRequest, query: Query[DestinationQuery]) -> dict[str, Any]:
+    """By name."""
+    rows = Destination.objects.filter(**given(stream=query.stream))
+
+    def present(page: list[Destination]) -> list[dict[str, Any]]:
+        return [_present(request, one) for one in reports.describe(rows.filter(name__in=[row.name for row in page]))]
+
+    return query.of(rows, present)
 
 
 @router.get("/{name}", response=DestinationOut)
 def get_destination(request: HttpRequest, name: Text) -> dict[str, Any]:
     for report in reports.describe(Destination.objects.filter(name=name)):
-        return _present(report)
+        return _present(request, report)
     raise Http404("There is no destination of that name.")
 
 
@@ -86,9 +102,14 @@ def _mask(request: HttpRequest, name: str) -> Mask:
     return Mask.of(request, stream)
 
 
-def _present(report: reports.DestinationReport) -> dict[str, Any]:
+def _present(request: HttpRequest, report: reports.DestinationReport) -> dict[str, Any]:
+    now = timezone.now()
+    status, cause = destinations.status(report, now), reports.cause(report, now)
     return {key: getattr(report.row, key) for key in ("name", "stream", "policy")} | {
         "paused": report.row.paused or None,
+        "status": status.look.label.lower().replace(" ", "_").replace("-", "_"),
+        "summary": f"{status.title}. {status.detail}",
+        "cause": cause and attempts.present(Mask.of(request, report.row.stream), cause),
         "counts": {str(state): report.states[state] for state in DeliveryState},
         "outcomes": {str(outcome): report.outcomes[outcome] for outcome in DeliveryOutcome},
         "oldest_owed_at": report.oldest_owed_at,

@@ -5,18 +5,21 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from ingest.delivery.sending import next_work
-from ingest.models import Delivery, DeliveryAttempt, Destination, Event
-from ingest.store import counts
+from ingest.models import Delivery, DeliveryAttempt, Destination, Event, Stream
+from ingest.store import counts, timers
+from ingest.values.delivery import DeliveryOutcome, DeliveryState, DeliveryTrigger
 
 OWED = ("pending", "retrying")
+# How many attempts or deliveries are looked through for a cause.
+_SEARCHED = 1000
 
 
 @dataclass(frozen=True)
 class DestinationReport:
     row: Destination
+    stream: Stream
     # Deliveries in each state now, and attempts with each outcome ever.
     states: Counter[str]
     outcomes: Counter[str]
@@ -28,19 +31,60 @@ class DestinationReport:
     def backlog(self) -> int:
         return sum(self.states[state] for state in OWED)
 
+    @property
+    def is_held(self) -> bool:
+        """All that it is owed waits behind dead letters. Only meaningful while it is not paused."""
+        return bool(self.backlog and self.states[DeliveryState.DEAD]) and self.next_attempt_at is None
+
 
 def describe(rows: QuerySet[Destination]) -> list[DestinationReport]:
     found = list(rows.order_by("name"))
     states, outcomes = counts.destination_totals()
-    upcoming = next_work([row.name for row in found], timezone.now())
+    upcoming = next_work([row.name for row in found if not row.removed_at], timers.now())
+    streams = Stream.objects.in_bulk({row.stream for row in found})
     return [
-        DestinationReport(row, states[row.name], outcomes[row.name], _oldest_owed(row.name), upcoming.get(row.name))
+        DestinationReport(
+            row,
+            streams[row.stream],
+            states[row.name],
+            outcomes[row.name],
+            _oldest_owed(row.name),
+            upcoming.get(row.name),
+        )
         for row in found
     ]
 
 
 def recent_attempts(name: str) -> QuerySet[DeliveryAttempt]:
     return DeliveryAttempt.objects.filter(destination=name).order_by("-pk")
+
+
+def cause(report: DestinationReport, now: datetime) -> DeliveryAttempt | None:
+    """The failed attempt that explains why it waits now. That need not be the latest."""
+    row, limited = report.row, Q(outcome=DeliveryOutcome.RATE_LIMITED)
+    if row.removed_at or row.paused == Destination.Pause.OPERATOR:
+        return None
+    failed = recent_attempts(row.name).exclude(outcome=DeliveryOutcome.DELIVERED).exclude(trigger=DeliveryTrigger.TEST)
+    recent = failed.filter(pk__in=recent_attempts(row.name).values("pk")[:_SEARCHED])
+    if row.paused:
+        of_one_message = Q(outcome=DeliveryOutcome.VALIDATION_FAILED) & (Q(status=422) | Q(status=None))
+        return recent.exclude(limited | of_one_message).first()
+    if row.quiet_until and row.quiet_until > now:
+        return recent.filter(limited).first()
+    own = Delivery.objects.filter(destination=row.name)
+    if report.states[DeliveryState.RETRYING]:
+        oldest = own.filter(state__in=OWED).order_by("owed_at").values("pk")[:_SEARCHED]
+        retrying = own.filter(pk__in=oldest, state=DeliveryState.RETRYING).order_by("owed_at")
+        # One that got a 429 is due again by now.
+        holding = retrying.exclude(reason=DeliveryOutcome.RATE_LIMITED).values("pk").first()
+        holding = holding or retrying.values("pk").first()
+    elif report.is_held:
+        lane = own.filter(state__in=OWED).order_by("owed_at").values("aggregate_id")[:1]
+        dead = own.filter(aggregate_id__in=lane, state=DeliveryState.DEAD, given_up=False)
+        holding = dead.order_by("pk").values("pk").first()
+    else:
+        return None
+    return failed.filter(delivery=holding["pk"]).first() if holding else None
 
 
 def of_event(event: Event) -> QuerySet[Delivery]:

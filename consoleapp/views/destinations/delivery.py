@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from consoleapp.access.masking import Mask
@@ -29,6 +30,8 @@ def delivery(screen: Screen, pk: int, section: str = "destination") -> HttpRespo
     delivery = find(pk)
     mask = screen.mask(delivery.stream)
     context = standing(delivery) | _history(delivery, mask) | {"row": screen.destinations[delivery.destination]}
+    quiet_until = context["row"].quiet_until
+    context["is_rate_limited"] = bool(quiet_until and quiet_until > timezone.now())
     if section == "letters" or delivery.state == DeliveryState.DEAD:
         context |= related.steps(delivery)
     # A live refresh leaves an event's message alone. A state's changes with its aggregate.
@@ -52,7 +55,8 @@ def download(screen: Screen, pk: int) -> HttpResponse:
 def resend(request: HttpRequest, pk: int) -> HttpResponse:
     delivery = find(pk)
     its_aggregate = partial(recovery.resend_state, aggregate_id=delivery.aggregate_id)
-    act(request, its_aggregate, delivery.destination, "Its current state is being sent again.")
+    name = delivery.destination
+    act(request, its_aggregate, name, lambda _: f"Its current state is queued again. {destinations.outlook(name)}")
     return redirect("console:delivery", pk)
 
 

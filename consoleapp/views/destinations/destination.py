@@ -34,8 +34,8 @@ def destination(screen: Screen, name: str) -> HttpResponse:
     activity = charts.Activity(now, charts.WINDOWS[screen.window], charts.DELIVERIES)
     activity.add(rows := charts.of_destination(counts.per_minute(activity.since), name))
     mask, recent = Mask.of(screen.request, report.row.stream), list(_attempts(name)[:_SHOWN])
-    _hide(mask, recent)
-    real = (attempt for attempt in recent if attempt.trigger != DeliveryTrigger.TEST)
+    failure = reports.cause(report, now)
+    _hide(mask, [*recent, failure] if failure else recent)
     owed = Delivery.objects.filter(destination=name, state__in=reports.OWED).defer("snapshot")
     for delivery in (backlog := list(owed.order_by("owed_at")[:_SHOWN])):
         delivery.error = mask.text(delivery.error)
@@ -45,7 +45,7 @@ def destination(screen: Screen, name: str) -> HttpResponse:
         **context,
         report=report,
         status=destinations.status(report, now),
-        failure=next((attempt for attempt in real if attempt.outcome != DeliveryOutcome.DELIVERED), None),
+        failure=failure,
         chart=activity.chart(),
         mix=charts.mix(rows),
         latency=_latency(name),
@@ -81,20 +81,22 @@ def pause(request: HttpRequest, name: str) -> HttpResponse:
 
 @require_POST
 def resume(request: HttpRequest, name: str) -> HttpResponse:
-    return _act(request, recovery.resume, name, "Resumed.")
+    return _act(request, recovery.resume, name, lambda _: f"Resumed. {destinations.outlook(name)}")
 
 
 @require_POST
 def retry_now(request: HttpRequest, name: str) -> HttpResponse:
     def done(amount: int) -> str:
-        return f"Trying now. {counted(amount, 'delivery', 'deliveries')} brought forward." if amount else "Trying now."
+        brought = f"{counted(amount, 'delivery', 'deliveries')} brought forward. " if amount else ""
+        return brought + destinations.outlook(name)
 
     return _act(request, recovery.retry_now, name, done)
 
 
 @require_POST
 def resend(request: HttpRequest, name: str) -> HttpResponse:
-    return _act(request, recovery.resend_state, name, "Every aggregate's current state is being sent again.")
+    queued = "Every aggregate's current state is queued again."
+    return _act(request, recovery.resend_state, name, lambda _: f"{queued} {destinations.outlook(name)}")
 
 
 @require_POST
