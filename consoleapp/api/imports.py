@@ -38,6 +38,7 @@ class ImportOut(Schema):
     invalid: int
     errors: list[FaultOut] = Field(description=f"The first {upload.MAX_FAULTS_SHOWN} invalid events and conflicts.")
     stopped: str | None = Field(description="Where and why the file could not be read to its end.")
+    missing_pages: str | None = Field(description="Says so if the file is only some pages of a list.")
 
 
 @router.post(
@@ -65,4 +66,5 @@ def import_a_file(request: HttpRequest, name: Text, options: Query[ImportOptions
         "dry_run": result.dry_run,
         "errors": result.faults,
         "stopped": result.tally.stopped or None,
+        "missing_pages": result.tally.missing_pages or None,
     }

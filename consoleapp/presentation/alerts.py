@@ -97,7 +97,7 @@ def meaning(alert: Alert | Group, amount: int = 1, is_cut: bool = False) -> Find
         url = reverse("console:alert-group", query={"kind": alert.kind, "stream": stream})
         return Finding("bad", "alert", f"{many('correction')} failed in {stream}", detail, "See why", url)
     if alert.kind == Kind.REFUSALS:
-        detail = "Nothing of them was stored. Mend the cause and get them back. This closes an hour after the last."
+        detail = "Nothing of them was stored. Fix the cause, and have the sender resend that period."
         url = reverse("console:refusals", query={"stream": stream})
         return Finding("bad", "refused", f"Requests to {stream} were refused", detail, "See why", url)
     if alert.kind == Kind.DEAD_LETTERS:

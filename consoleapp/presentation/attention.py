@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Sum
+from django.db.models import Q, Sum
 from django.urls import reverse
 
 from consoleapp.presentation import alerts, destinations
@@ -13,7 +13,10 @@ from consoleapp.presentation.alerts import Finding
 from consoleapp.presentation.streams import kafka, refusals
 from consoleapp.presentation.words import counted, look, roughly
 from ingest.alerts import conditions
-from ingest.models import Cause, Letter, Notification, Refusal, Stream
+from ingest.alerts.refusals import unresolved
+from ingest.apps import is_hosted
+from ingest.models import Alert, Cause, Letter, Notification, Operation, Refusal, Replay, Stream
+from ingest.models.operations import Status
 from ingest.recovery import policies
 from ingest.reports.alerts import Group, processes_down
 from ingest.reports.destinations import DestinationReport
@@ -27,7 +30,7 @@ from ingest.values.lifecycle import State
 
 LATE_AFTER = timedelta(minutes=1)
 STARTING_FOR = timedelta(seconds=30)
-_CAUSES_READ = 50
+_CAUSES_READ, _OPERATIONS_SHOWN = 50, 10
 
 
 def clock_is_running(health: Health, now: datetime) -> bool:
@@ -49,13 +52,15 @@ def findings(
     consumers: Iterable[KafkaReport] = (),
 ) -> list[Finding]:
     """`masked` names the streams whose errors this person may not read."""
-    paused: dict[str, Any] = dict(Stream.objects.exclude(paused_at=None).values_list("name", "paused_at"))
-    unsettled = list(Stream.objects.filter(unsettled=True).order_by("name"))
+    paused: dict[str, Any] = dict(
+        Stream.objects.filter(is_removed=False).exclude(paused_at=None).values_list("name", "paused_at")
+    )
+    unsettled = list(Stream.objects.filter(unsettled=True, is_removed=False).order_by("name"))
     found = [*_processes(health, now), *_unsettled(totals, unsettled), *_paused(totals, paused, now)]
     found += [*_late([*paused, *(stream.name for stream in unsettled)], now), *_destinations(reports, now)]
     found += [*_dead(totals, masked), *_alerts(groups), *_refused(now), *_waiting(totals)]
     found += _consumers(consumers, now)
-    found += _unsent()
+    found += [*_operations(now), *_replays(now), *_unsent()]
     return sorted(found, key=lambda finding: finding.tone != "bad")
 
 
@@ -65,8 +70,12 @@ def _processes(health: Health, now: datetime) -> Iterator[Finding]:
         detail = "Events are still stored, but retries and gap deadlines wait for it. Restart Inorder and read its log."
         yield Finding("bad", "clock", "The clock is not running", detail)
     if wake.queue(wake.APPLY) is None:
-        detail = "The clock applies events itself, more slowly. Install Redis or set REDIS_URL, and restart Inorder."
-        yield Finding("warn", "alert", "Running without Redis", detail)
+        # In a host project, the clock alone is the documented set-up.
+        if not is_hosted():
+            detail = (
+                "The clock applies events itself, more slowly. Install Redis or set REDIS_URL, and restart Inorder."
+            )
+            yield Finding("warn", "alert", "Running without Redis", detail)
     elif not health.redis:
         detail = "Nothing is lost. The clock applies events itself, more slowly, until Redis is back."
         yield Finding("warn", "alert", "Redis cannot be reached", detail)
@@ -76,6 +85,38 @@ def _processes(health: Health, now: datetime) -> Iterator[Finding]:
         )
     for down in processes_down().filter(process__in=(wake.DELIVER, wake.OPERATE)) if health.workers else ():
         yield alerts.meaning(down)._replace(action="", url="")
+    if health.write_problem:
+        finding = alerts.meaning(Alert(kind=Alert.Kind.DATABASE_DOWN, stream="", destination=""))
+        yield finding._replace(title=f"{finding.title}: {health.write_problem}", action="", url="")
+
+
+def _operations(now: datetime) -> Iterator[Finding]:
+    """Those that stand still with work left. One that stopped by itself waits for a decision too."""
+    waiting = Q(status__in=(Status.PAUSED, Status.STOPPED)) | Q(status=Status.RUNNING, due_at__lt=now - conditions.LATE)
+    for one in Operation.objects.filter(waiting).order_by("-pk")[:_OPERATIONS_SHOWN]:
+        if one.step_failed:
+            tone, how, advice = "bad", "was paused by an error", "Read the log, then resume it or cancel it."
+        elif one.status == Status.RUNNING:
+            tone, how, advice = "bad", "is waiting for a worker", "Check the operate workers and the clock."
+        elif one.status == Status.STOPPED:
+            tone, how, advice = (
+                "warn",
+                "stopped itself",
+                "Its sample failed. Fix the cause and resume it, or cancel it.",
+            )
+        else:
+            tone, how, advice = "warn", "is paused", "It does nothing more until someone resumes it or cancels it."
+        title = f"Operation {one.pk} ({one.action.replace('_', ' ')}) {how}"
+        detail = f"It has reached {one.acted_to:,} of {counted(one.total, 'item')}. {advice}"
+        yield Finding(tone, "pause", title, detail, "See operation", reverse("console:operation", args=[one.pk]))
+
+
+def _replays(now: datetime) -> Iterator[Finding]:
+    for one in Replay.objects.filter(due_at__lt=now - conditions.LATE).exclude(
+        stream__in=Stream.objects.filter(is_removed=True).values("name")
+    ):
+        detail, url = "Check the operate workers and the clock.", reverse("console:replay", args=[one.pk])
+        yield Finding("bad", "clock", f"A replay of {one.stream} is waiting for a worker", detail, "See replay", url)
 
 
 def _unsent() -> Iterator[Finding]:
@@ -89,6 +130,8 @@ def _late(paused: Collection[str], now: datetime) -> Iterator[Finding]:
     for stream, since in sorted(queued_since().items(), key=lambda item: item[1]):
         if now - since > LATE_AFTER and stream not in paused:
             detail = "Events are stored, but wait for a worker. Look for a slow projector or a burst."
+            if stream not in configuration().streams:
+                detail = "It is no longer in the streams file, so nothing applies its events. Put it back to go on."
             url = reverse("console:events", query={"stream": stream, "state": State.PENDING})
             yield Finding("bad", "clock", f"{stream} is {roughly(now - since)} behind", detail, "See backlog", url)
 
@@ -156,10 +199,12 @@ def _error(cause: Cause) -> str:
 
 def _refused(now: datetime) -> Iterator[Finding]:
     recent = Refusal.objects.filter(hour__gte=now - timedelta(hours=2), last_at__gte=now - timedelta(hours=1))
+    going_on = {(row.stream, row.outcome) for row in unresolved(now)}
     for stream, outcome, amount in recent.values_list("stream", "outcome").annotate(n=Sum("count")).order_by("-n"):
         title = f"{counted(amount, 'request')} to {stream or 'an unknown stream'} refused"
         advice = refusals.way_back(stream) if stream else refusals.fix(outcome)
-        detail = f"{look(outcome).label}, so nothing was stored. {advice}"
+        since = " The stream has accepted requests since." if stream and (stream, outcome) not in going_on else ""
+        detail = f"{look(outcome).label}, so nothing was stored.{since} {advice}"
         url = reverse("console:refusals", query={"stream": stream} if stream else None)
         yield Finding("warn", "refused", title, detail, "See why", url)
 

@@ -11,6 +11,7 @@ from consoleapp import processes
 from consoleapp.embedded import SetupError
 from consoleapp.embedded.folder import DataFolder
 from consoleapp.serving.children import GRACE_SECONDS, Generation, Plan
+from consoleapp.serving.reload_record import ReloadRecord
 from consoleapp.serving.trial import Trial
 from ingest.streams import ConfigError, load
 
@@ -38,6 +39,7 @@ class Succession:
         self._outgoing: list[processes.Child] = []
         self._leaving: list[tuple[processes.Child, float]] = []
         self._is_news = False
+        self._record = ReloadRecord(plan.address.url)
 
     def tend(self) -> None:
         try:
@@ -45,6 +47,7 @@ class Succession:
         except (SetupError, ConfigError) as error:
             # As text: the log leaves out an exception's message, and these were written to be shown.
             log.error("Not reloaded; the old streams, secrets and code stay in use. %s", str(error))
+            self._record.refused(str(error))
         for child in self.current.children:
             if status := child.tend():
                 cause = f"signal {-status}" if status < 0 else f"status {status}"
@@ -78,6 +81,7 @@ class Succession:
             self._dismiss(old.background)
             old.close()
             self._is_news = True
+            self._record.reloaded()
 
     def _dismiss(self, children: list[processes.Child]) -> None:
         for child in children:

@@ -11,7 +11,7 @@ from ingest.models import Destination, Stream
 from ingest.reports import alerts, health
 from ingest.reports import destinations as reports
 from ingest.reports import kafka as kafka_reports
-from ingest.store import counts
+from ingest.store import counts, wake
 from ingest.streams import configuration
 
 
@@ -57,5 +57,6 @@ def overview(screen: Screen) -> HttpResponse:
         destinations=rows,
         streams=streams,
         health=system,
+        uses_redis=wake.queue(wake.APPLY) is not None,
         clock_is_running=attention.clock_is_running(system, now),
     )

@@ -2,19 +2,16 @@
 
 from datetime import timedelta
 
-from ingest.alerts import incidents
+from ingest.alerts import incidents, refusals, stale_runs
 from ingest.models import Alert
+from ingest.store import counts
 
 LATE = timedelta(minutes=5)
-REFUSALS_COUNT_FOR = timedelta(hours=1)
 # An aggregate is hot when this many of its events have waited this long.
 HOT_EVENTS, HOT_AFTER = 1000, timedelta(minutes=1)
 
-# When the stream `s` last took an event. From the counts, which know of duplicates and outlast `keep_for`.
-LAST_RECEIVED = """greatest(
-    (SELECT changed_at FROM ingest_total WHERE stream = s.name AND name = 'received'),
-    (SELECT max(at) FROM ingest_tally WHERE stream = s.name AND name = 'received')
-)"""
+# When the producer of the stream `s` was last heard from. The counts know of duplicates and outlast `keep_for`.
+_LAST_HEARD = counts.last_at("s.name", counts.HTTP, counts.DIRECT)
 
 CONDITIONS = {
     Alert.Kind.DEAD_LETTERS: """
@@ -55,16 +52,13 @@ CONDITIONS = {
            ) < %(late)s
     """,
     Alert.Kind.DESTINATION_PAUSED: "SELECT stream, name, '' FROM ingest_destination WHERE paused = 'automatic'",
-    # Anyone can post to a name that they made up, so that pages nobody.
-    Alert.Kind.REFUSALS: """
-        SELECT DISTINCT stream, '', '' FROM ingest_refusal
-        WHERE hour >= date_trunc('hour', %(refused_since)s) AND last_at > %(refused_since)s AND stream <> ''
-    """,
+    Alert.Kind.REFUSALS: f"SELECT DISTINCT stream, '', '' FROM ({refusals.UNRESOLVED}) AS unresolved",
+    Alert.Kind.STALE_EVENTS: stale_runs.LONG,
     Alert.Kind.POLICY_CHANGED: "SELECT name, '', '' FROM ingest_stream WHERE unsettled",
     Alert.Kind.SILENCE: f"""
         SELECT s.name, '', '' FROM ingest_stream AS s
         JOIN unnest(%(expected)s::text[], %(expected_since)s::timestamptz[]) AS expected (name, since) USING (name)
-        WHERE coalesce({LAST_RECEIVED}, s.activated_at) < since
+        WHERE coalesce({_LAST_HEARD}, s.activated_at) < since
     """,
     # Once open, it lasts until the aggregate has caught up. A stream that stands still has an alert of its own.
     Alert.Kind.HOT_AGGREGATE: f"""

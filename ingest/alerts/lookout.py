@@ -11,7 +11,7 @@ from threading import Thread
 
 from django.db import connection, transaction
 
-from ingest.alerts import notifying, outdated, roll_call, watching
+from ingest.alerts import database_outage, notifying, outdated, roll_call, watching
 from ingest.apps import is_hosted
 from ingest.store import outages
 from ingest.streams import configuration
@@ -31,6 +31,8 @@ def start(*, on_duty: bool = False) -> None:
     thread = Thread(target=Lookout(on_duty).run, name="lookout", daemon=True)
     if _started.setdefault(os.getpid(), thread) is thread or on_duty:
         thread.start()
+    if on_duty:
+        database_outage.start()
 
 
 def start_in_host() -> None:

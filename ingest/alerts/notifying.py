@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from ingest.alerts import channels, growth, strangers, wording
+from ingest.alerts import channels, growth, incidents, strangers, wording
 from ingest.models import Alert, Announcement, Notification, Stream
 from ingest.reports import alerts
 from ingest.store import sql
@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 GATHER_FOR = timedelta(seconds=10)
 # So that a cause which comes and goes is one opening and one closing.
 STAYS_CLEAR_FOR = timedelta(seconds=30)
+# These do not come and go: the condition has waited already, or a person has closed it.
+_OVER_AT_ONCE = (Alert.Kind.REFUSALS, *incidents.KINDS)
 MOST_IN_A_MESSAGE = 20
 # Longer than any try lasts. If its sender dies, the message is due again after this.
 _LEASE = timedelta(minutes=2)
@@ -36,21 +38,22 @@ def queue_changes(paging: Paging) -> None:
         return
     now, wrong = timezone.now(), _open_subjects()
     observed = set(Stream.objects.filter(policy__mode="observe").values_list("name", flat=True))
+    # Also for what was announced, or a scanner would keep it from ending and hide the next outage.
+    for stream in strangers.stray([stream for kind, stream, _, _ in wrong if kind == Alert.Kind.REFUSALS], now):
+        del wrong[Alert.Kind.REFUSALS, stream, "", ""]
     changes = []
     for told in Announcement.objects.order_by("pk"):
         subject = (told.kind, told.stream, told.destination, told.process)
         clear_since = None if (standing := wrong.pop(subject, None)) else told.clear_since or now
         if told.stream in observed:
             told.delete()
-        elif clear_since and now - clear_since >= STAYS_CLEAR_FOR:
+        elif clear_since and (told.kind in _OVER_AT_ONCE or now - clear_since >= STAYS_CLEAR_FOR):
             changes.append(wording.change("closed", *subject, amount=0, at=clear_since))
             told.delete()
         elif clear_since != told.clear_since:
             Announcement.objects.filter(pk=told.pk).update(clear_since=clear_since)
         elif standing and (size := _grown_to(told, *standing, now)):
             changes.append(wording.change("grew", *subject, amount=size, at=now))
-    for stream in strangers.stray([stream for kind, stream, _, _ in wrong if kind == Alert.Kind.REFUSALS], now):
-        del wrong[Alert.Kind.REFUSALS, stream, "", ""]
     for (kind, stream, destination, process), (amount, opened_at) in wrong.items():
         if (stream or pulses.consumed_by(process)) not in observed and now - opened_at >= GATHER_FOR:
             extent = growth.measure(kind, stream, destination, amount, opened_at)

@@ -8,36 +8,32 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from ingest.alerts.conditions import LAST_RECEIVED, REFUSALS_COUNT_FOR
-from ingest.models import Refusal
-from ingest.store import sql
+from ingest.alerts import refusals
+from ingest.alerts.refusals import SEVERAL, Refused
 from ingest.streams import Policy, configuration
 from ingest.streams.signatures import MISTIMED
 
 LOCKED_OUT_FOR = timedelta(minutes=2)
 KEEPS_COMING_FOR = timedelta(minutes=10)
-SEVERAL, MANY = 5, 100
+MANY = 100
 # How every cause begins whose request had no credentials at all, as a scanner's has none.
 _BARE = "The request has no "
 
-_ACCEPTED = f"SELECT name, {LAST_RECEIVED} FROM ingest_stream AS s WHERE name = ANY (%(streams)s::text[])"
-
 
 def stray(streams: Collection[str], now: datetime) -> list[str]:
-    """Those of these streams whose refusals nobody should be woken for, as yet."""
-    since, refused = now - REFUSALS_COUNT_FOR, defaultdict(list)
-    for row in Refusal.objects.filter(stream__in=streams, hour__gt=since - timedelta(hours=1), last_at__gt=since):
+    """Those of these streams whose refusals nobody should be woken for, as yet or any more."""
+    refused = defaultdict(list)
+    for row in refusals.unresolved(now) if streams else ():
         refused[row.stream].append(row)
-    accepted = dict(sql.run(_ACCEPTED, {"streams": list(streams)})) if streams else {}
     policies = configuration().streams
-    return [name for name in streams if not _is_the_sender(policies.get(name), refused[name], accepted.get(name), now)]
+    return [name for name in streams if not _is_the_sender(policies.get(name), refused[name], now)]
 
 
-def _is_the_sender(policy: Policy | None, rows: list[Refusal], accepted_at: datetime | None, now: datetime) -> bool:
-    def is_locked_out(these: list[Refusal]) -> bool:
-        """The stream has accepted nothing since these, and has had the time to."""
-        after = [row.first_at for row in these if accepted_at is None or row.last_at > accepted_at]
-        return bool(after) and now - max(min(after), accepted_at or min(after)) >= LOCKED_OUT_FOR
+def _is_the_sender(policy: Policy | None, rows: list[Refused], now: datetime) -> bool:
+    def is_locked_out(these: list[Refused]) -> bool:
+        """The stream has accepted no request since these, and has had the time to."""
+        after = [row for row in these if row.accepted_at is None or row.last_at > row.accepted_at]
+        return any(now - max(row.first_at, row.accepted_at or row.first_at) >= LOCKED_OUT_FOR for row in after)
 
     if any(row.outcome in ("too_large", "rate_limited") or row.cause.startswith(MISTIMED) for row in rows):
         return True
@@ -49,9 +45,9 @@ def _is_the_sender(policy: Policy | None, rows: list[Refusal], accepted_at: date
         # Its events will not come back by themselves once the secret is mended.
         return True
     # One of several producers may have the wrong secret, while the others get in.
-    amount = sum(row.count for row in wrong)
+    amount = sum(row.amount for row in wrong)
     return is_locked_out(wrong) or amount >= MANY or (amount >= SEVERAL and _span(wrong) >= KEEPS_COMING_FOR)
 
 
-def _span(rows: list[Refusal]) -> timedelta:
+def _span(rows: list[Refused]) -> timedelta:
     return max(row.last_at for row in rows) - min(row.first_at for row in rows)

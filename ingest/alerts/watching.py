@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from ingest.alerts.conditions import CONDITIONS, HOT_AFTER, LATE, REFUSALS_COUNT_FOR
+from ingest.alerts import stale_runs
+from ingest.alerts.conditions import CONDITIONS, HOT_AFTER, LATE
 from ingest.models import Alert, Notification, Stream
 from ingest.store import sql
 from ingest.streams import configuration
@@ -38,7 +39,8 @@ _WATCH = f"""
 def watch() -> None:
     if sql.try_lock("alerts"):
         now = timezone.now()
-        times = {"now": now, "late": now - LATE, "refused_since": now - REFUSALS_COUNT_FOR}
+        stale_runs.sample(now)
+        times = {"now": now, "late": now - LATE}
         sql.run(_WATCH, times | {"hot": now - HOT_AFTER} | _expected(now))
 
 
@@ -50,5 +52,6 @@ def _expected(now: datetime) -> dict[str, object]:
 
 
 def prune() -> None:
+    stale_runs.prune()
     Alert.objects.filter(closed_at__lt=timezone.now() - KEEP_CLOSED_FOR).delete()
     Notification.objects.filter(queued_at__lt=timezone.now() - KEEP_CLOSED_FOR).delete()

@@ -108,7 +108,10 @@ class Admitted(NamedTuple):
 
     def read(self, body: bytes) -> list[Arrival]:
         events = splitting.events_of(self.policy, body, self.headers)
-        return read_request(self.policy, events, self.headers, timezone.now())
+        arrivals = read_request(self.policy, events, self.headers, timezone.now())
+        for arrival in arrivals:
+            arrival.source = counts.HTTP
+        return arrivals
 
 
 def acknowledge(arrivals: list[Arrival]) -> Answer:

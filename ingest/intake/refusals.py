@@ -7,7 +7,7 @@ from django.db import Error
 from django.utils import timezone
 
 from ingest.models import Refusal
-from ingest.store import sql
+from ingest.store import counts, sql
 from ingest.values import safe_errors
 from ingest.values.exact_json import shorten, storable_text
 
@@ -15,13 +15,18 @@ logger = logging.getLogger(__name__)
 
 KEEP_FOR = timedelta(days=30)
 
-_RECORD = """
+_RECORD = f"""
     INSERT INTO ingest_refusal AS refusal (hour, stream, outcome, cause, count, first_at, last_at, last_path)
     -- Nothing was promised to the sender, so a flood of refusals need not wait for the disk.
     SELECT date_trunc('hour', %(now)s), %(stream)s, %(outcome)s, %(cause)s, 1, %(now)s, %(now)s, %(path)s
     FROM set_config('synchronous_commit', 'off', true)
     ON CONFLICT (hour, stream, outcome, cause)
-    DO UPDATE SET count = refusal.count + 1, last_at = excluded.last_at, last_path = excluded.last_path
+    DO UPDATE SET count = refusal.count + 1, last_at = excluded.last_at, last_path = excluded.last_path,
+        (runs, run_count, run_started_at) = (
+            SELECT refusal.runs + is_new::int, CASE WHEN is_new THEN 1 ELSE refusal.run_count + 1 END,
+                CASE WHEN is_new THEN excluded.last_at ELSE refusal.run_started_at END
+            FROM coalesce({counts.last_at("%(stream)s", counts.HTTP)} > refusal.last_at, false) AS is_new
+        )
 """
 
 

@@ -8,13 +8,10 @@ from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt
 
 from ingest.intake import receiving
-from ingest.store import sql
+from ingest.models import Pulse
+from ingest.store import disk
 from ingest.values import pulses
 from ingest.values.bodies import MAX_BYTES
-
-_READINESS = f"""
-    SELECT current_setting('transaction_read_only')::bool, (SELECT at FROM ingest_pulse WHERE name = '{pulses.CLOCK}')
-"""
 
 
 @csrf_exempt
@@ -46,11 +43,12 @@ def alive(request: HttpRequest) -> HttpResponse:
 @non_atomic_requests
 def ready(request: HttpRequest) -> HttpResponse:
     try:
-        [(read_only, clock_seen_at)] = sql.run(_READINESS)
+        clock_seen_at = Pulse.objects.filter(name=pulses.CLOCK).values_list("at", flat=True).first()
+        problem = disk.write_problem()
     except Error as error:
         return _response(receiving.to_outage(error))
-    if read_only:
-        return _response(receiving.unavailable("the database is read-only"))
+    if problem:
+        return _response(receiving.unavailable(problem))
     # Still 200 without a clock: a load balancer must not turn away events that can be stored.
     clock = "running" if pulses.is_alive(clock_seen_at, timezone.now()) else "stopped"
     return JsonResponse({"status": "ready", "clock": clock})

@@ -2,7 +2,7 @@
 
 from ingest.models.activity import MinuteCount, Pulse, Refusal, Tally, Total
 from ingest.models.aggregates import Baseline, Gap, Projection
-from ingest.models.alerts import Alert, Announcement, Notification
+from ingest.models.alerts import Alert, Announcement, Notification, StaleCursor, StaleRun
 from ingest.models.causes import Cause, CauseHour
 from ingest.models.decisions import AuditEntry, Decision, Erasure
 from ingest.models.deliveries import Delivery, DeliveryAttempt, Destination
@@ -11,6 +11,7 @@ from ingest.models.kafka import KafkaConsumer, KafkaPartition
 from ingest.models.letters import Letter
 from ingest.models.operations import Operation, OperationItem
 from ingest.models.replays import Replay, ReplayEvent, ReplayFailure, ReplayRow, ReplaySkip
+from ingest.models.upgrades import Rebuild, Upgrade
 from ingest.models.work import Lease, PolicyChange, Stream, Task
 
 __all__ = [
@@ -41,14 +42,18 @@ __all__ = [
     "PolicyChange",
     "Projection",
     "Pulse",
+    "Rebuild",
     "Refusal",
     "Replay",
     "ReplayEvent",
     "ReplayFailure",
     "ReplayRow",
     "ReplaySkip",
+    "StaleCursor",
+    "StaleRun",
     "Stream",
     "Tally",
     "Task",
     "Total",
+    "Upgrade",
 ]

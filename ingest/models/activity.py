@@ -42,6 +42,11 @@ class Refusal(models.Model):
     first_at = models.DateTimeField()
     last_at = models.DateTimeField()
     last_path = models.TextField()
+    # A run is refusals with no accepted request between them. The size and start are the latest
+    # run's, and null while there is only one.
+    runs = models.BigIntegerField(db_default=1)
+    run_count = models.BigIntegerField(null=True)
+    run_started_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(name="refusal_bucket", fields=["hour", "stream", "outcome", "cause"])]

@@ -3,7 +3,7 @@ from enum import StrEnum, auto
 from django.db import models
 from django.db.models import Q
 
-from ingest.models.fields import KeyField
+from ingest.models.fields import KeyField, VersionField
 
 
 class Alert(models.Model):
@@ -94,3 +94,30 @@ class Notification(models.Model):
     due_at = models.DateTimeField()
     failures = models.IntegerField(default=0)
     problem = models.TextField(default="")
+
+
+class StaleRun(models.Model):
+    """An aggregate's stale events with rising versions, while it has stood at one version."""
+
+    pk = models.CompositePrimaryKey("stream", "aggregate_id")
+    stream = KeyField()
+    aggregate_id = KeyField()
+    # Where the aggregate stands.
+    epoch = models.BigIntegerField()
+    version = VersionField()
+    length = models.IntegerField()
+    # When its first and last events were received, and the last one's version.
+    started_at = models.DateTimeField()
+    last_at = models.DateTimeField()
+    last_version = VersionField()
+
+    class Meta:
+        indexes = [models.Index(name="stale_run_length", fields=["length"])]
+
+
+class StaleCursor(models.Model):
+    """How far a stream's stale events have been sampled, and when."""
+
+    stream = KeyField(primary_key=True)
+    event_pk = models.BigIntegerField()
+    at = models.DateTimeField()

@@ -1,10 +1,10 @@
 """Actions that change no event: pausing a stream, noting a cause, acknowledging an alert."""
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
-from ingest.models import Alert, Cause, Stream
+from ingest.models import Alert, Cause, StaleRun, Stream
 from ingest.recovery import audit
 from ingest.recovery.errors import Conflict, NotFound
 from ingest.store import wake
@@ -74,6 +74,10 @@ def _acknowledge(alerts: QuerySet[Alert], actor: str, note: str) -> int:
     now = timezone.now()
     given_up = list(alerts.filter(kind=Alert.Kind.REFOLD_FAILED).order_by("pk").select_for_update())
     ended = list(alerts.filter(kind__in=Alert.ENDED_BY_ACKNOWLEDGING).values_list("pk", flat=True))
+    of_run = alerts.filter(
+        kind=Alert.Kind.STALE_EVENTS, stream=OuterRef("stream"), aggregate_id=OuterRef("aggregate_id")
+    )
+    StaleRun.objects.filter(Exists(of_run)).delete()
     amount = alerts.update(acknowledged_at=now, acknowledged_by=actor)
     for alert in given_up:
         audit.record(actor, "keep_state", audit.check_note(note), stream=alert.stream, aggregate_id=alert.aggregate_id)

@@ -12,7 +12,7 @@ from ingest.intake import accept
 from ingest.intake.files import novelty
 from ingest.intake.files.exports import Message
 from ingest.intake.files.novelty import Novelty, Pretence
-from ingest.intake.files.reader import Unreadable
+from ingest.intake.files.reader import Messages, Unreadable
 from ingest.intake.writing import Arrival, id_conflict_error
 from ingest.models import AuditEntry
 from ingest.recovery import audit
@@ -25,6 +25,7 @@ BATCH_EVENTS = 1000
 BATCH_BYTES = 2 << 20
 # Longer than a batch takes, and all that an import which is killed adds to its stream's deadlines.
 _HOLD = timedelta(seconds=30)
+_MISSING_PAGES = "Pages are missing: the file's last page says that more follow. Fetch the rest and import them too."
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Tally:
     new_letters: int = 0
     # Where and why the file could not be read to its end.
     stopped: str = ""
+    # Says so if the file is only a part of a sender's list.
+    missing_pages: str = ""
 
     @property
     def total(self) -> int:
@@ -85,6 +88,7 @@ class Import:
                 arrivals = [message.read(self.policy, now) for message in batch]
                 self._count(batch, arrivals, self._store(arrivals, now))
             ending = self.tally.stopped and f", then stopped at {self.tally.stopped}"
+            ending += ", with pages missing" if self.tally.missing_pages else ""
         finally:
             with suppress(Error):
                 AuditEntry.objects.filter(pk=entry.pk).update(detail=f"{name}: {self.tally}{ending}")
@@ -105,6 +109,9 @@ class Import:
                     batch, size = [], 0
         except Unreadable as error:
             self.tally.stopped = str(error)
+        else:
+            if isinstance(messages, Messages) and messages.pages.are_missing:
+                self.tally.missing_pages = _MISSING_PAGES
         if batch:
             yield batch
 
@@ -114,7 +121,10 @@ class Import:
         sql.lock(f"import {self.policy.name}")
         verdicts = novelty.judge(self.policy, arrivals, now)
         unseen = [one for one, verdict in zip(arrivals, verdicts, strict=True) if verdict != Novelty.REPEAT]
+        for arrival in unseen:
+            arrival.source = ""
         accept.store(self.policy, unseen)
+        importing.note_batch(self.policy.name)
         novelty.remember(self.policy, arrivals, now)
         return verdicts
 

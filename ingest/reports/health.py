@@ -8,7 +8,7 @@ from redis import RedisError
 from rq import Worker
 
 from ingest.models import Pulse
-from ingest.store import sql, wake
+from ingest.store import disk, sql, wake
 from ingest.values.pulses import CLOCK
 
 # The pulse that `serve` leaves as it starts.
@@ -43,6 +43,8 @@ class Health:
     database_bytes: int
     # When `serve` last began to start its processes.
     started_at: datetime | None = None
+    # Why PostgreSQL takes no events, although it answers.
+    write_problem: str = ""
 
 
 def health() -> Health:
@@ -53,6 +55,7 @@ def health() -> Health:
         clock_seen_at=pulses.get(CLOCK),
         database_bytes=sql.run("SELECT pg_database_size(current_database())")[0][0],
         started_at=pulses.get(START),
+        write_problem=disk.write_problem(),
     )
 
 

@@ -22,11 +22,13 @@ def minutes(client, receiver, wait):
                 wait(milliseconds=1)
             stream.work()
             look()
+            wait(seconds=10)
+            look()
             if told(receiver):
                 assert told(receiver) == [[("opened", "refusals", 1)]]
                 return minute
-            wait(minutes=1)
-        assert Alert.objects.get(closed_at=None).kind == "refusals"
+            wait(seconds=50)
+        assert {alert.kind for alert in Alert.objects.all()} == {"refusals"}
         return None
 
     return play
@@ -43,7 +45,7 @@ def minutes(client, receiver, wait):
         pytest.param("x . . .", 2, id="its first request has the wrong secret"),
         pytest.param("+" + " ?" * 12, 11, id="a proxy strips the header"),
         pytest.param("+x+ " * 12, 10, id="one of two producers has the wrong secret"),
-        pytest.param("+" + "x" * 100 + "+ +", 1, id="a whole batch of it is refused"),
+        pytest.param("+" + "x" * 100 + "+ +", 0, id="a whole batch of it is refused"),
     ],
 )
 def test_only_what_looks_like_the_sender_pages(inbox, paged, minutes, script, paged_in):

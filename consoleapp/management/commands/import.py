@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import connection
 
 from consoleapp.management import files, shell
 from consoleapp.management.standing_in import is_served
@@ -10,13 +11,14 @@ from ingest.management.checked import checked_configuration
 from ingest.recovery import BadRequest
 from ingest.recovery.imports import Fault, Import
 
-SOME_ARE_DEAD = 3
+SOME_ARE_DEAD, PAGES_ARE_MISSING = 3, 4
 
 
 class Command(BaseCommand):
     help = (
         "Import events from JSON, JSON Lines, gzip, or an export of SQS, kcat, RabbitMQ, Stripe or Paddle. "
-        f"Exits with 1 if the file was not read to its end, and {SOME_ARE_DEAD} if it was but some events are invalid."
+        f"Exits with 1 if the file was not read to its end, {PAGES_ARE_MISSING} if it says that more pages follow, "
+        f"and {SOME_ARE_DEAD} if some events are invalid."
     )
 
     requires_system_checks = ()
@@ -28,6 +30,7 @@ class Command(BaseCommand):
         parser.add_argument("--note", default="", help="Why, for the audit log.")
 
     def handle(self, stream: str, file: str, dry_run: bool, note: str, **options: Any) -> None:
+        connection.ensure_connection()  # which completes the policy of a stream that keeps format 1's epochs
         policy = shell.policy_of(stream, checked_configuration().streams)
         with files.opened(file) as source, files.progress(source) as show:
 
@@ -56,5 +59,7 @@ class Command(BaseCommand):
             self.stdout.write("They are stored, and will be applied once serve runs.")
         if tally.stopped:
             raise CommandError(f"{files.name(file)} was not read to its end: {tally.stopped}.")
+        if tally.missing_pages:
+            raise CommandError(tally.missing_pages, returncode=PAGES_ARE_MISSING)
         if tally.invalid or tally.conflicts:
             raise SystemExit(SOME_ARE_DEAD)

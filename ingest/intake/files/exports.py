@@ -35,11 +35,13 @@ class Message(NamedTuple):
 
     def read(self, policy: Policy, now: datetime) -> Arrival:
         headers = self.headers | {broker.PROBLEM: self.problem} if self.problem else self.headers
-        [arrival] = read_request(policy, [self.body], headers, now)
+        [arrival] = read_request(policy, [self.body], headers, now, is_export=True)
         if arrival.event.error:
             text = self.body.decode(errors="surrogateescape")
             if (rest := credentials.without_credentials(text)) != text:
-                return read_request(policy, [encode(rest)], {broker.PROBLEM: credentials.LEFT_OUT} | headers, now)[0]
+                return read_request(
+                    policy, [encode(rest)], {broker.PROBLEM: credentials.LEFT_OUT} | headers, now, is_export=True
+                )[0]
         if arrival.event.error and not headers and policy.sender and policy.reads_id_from_headers:
             need = f"{policy.sender.title} events need an export that kept their headers, and a plain file has none"
             arrival.event.error = f"{need}; {arrival.event.error}"
@@ -53,7 +55,7 @@ class Format(NamedTuple):
 
 
 def unwrap(piece: str, line: int) -> Message:
-    if ('"payload"' in piece or '"Body"' in piece) and (envelope := _object(piece)):
+    if ('"payload"' in piece or '"Body"' in piece) and (envelope := parse_object(piece)):
         for format in _FORMATS:
             if format.always <= envelope.keys() <= format.always | format.sometimes:
                 try:
@@ -69,7 +71,7 @@ def unwrap(piece: str, line: int) -> Message:
 def _sqs(message: Envelope, piece: str) -> Opened:
     body = _content(message, piece, "Body")
     headers = _attributes(message, "StringValue") | _headers([("sqs-message-id", message["MessageId"])])
-    sns = _object(body) if '"TopicArn"' in body else {}
+    sns = parse_object(body) if '"TopicArn"' in body else {}
     if sns.get("Type") == "Notification" and "TopicArn" in sns and isinstance(sns.get("Message"), str):
         body = sns["Message"]
         headers |= _attributes(sns, "Value") | _headers([("sns-message-id", sns.get("MessageId"))])
@@ -135,7 +137,7 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _object(text: str) -> Envelope:
+def parse_object(text: str) -> Envelope:
     try:
         value = json.loads(text, strict=False)
     except (ValueError, RecursionError):

@@ -5,6 +5,7 @@ A wrapper has no key but its own tool's. Since it may be of any size, a huge one
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from ingest.intake.broken import skim
@@ -42,6 +43,12 @@ def wrapper_end(text: str, at: int) -> int:
             break
         at = end
     return after_closing_brace(text, at)
+
+
+def paging(text: str, at: int) -> dict[str, Any]:
+    """What a wrapper's members from `at` on say about other pages."""
+    own = takewhile(lambda member: member[0] in _KEYS, members(text, at))
+    return {key: value for key, value, _, _ in own if key in _PAGING}
 
 
 def after_closing_brace(text: str, at: int) -> int:

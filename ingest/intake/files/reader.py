@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 
 from ingest.intake import cutting, decoding
-from ingest.intake.files import exports, lists
+from ingest.intake.files import exports
 from ingest.intake.files.exports import Message
+from ingest.intake.files.pages import Pages
 
 # A log line or two may come first.
 _SOME_JSON = re.compile('^[ \t\r\ufeff\x1e]*+(?:\\{\\s*+(?:["}]|\\Z)|\\[\\s*+(?:[]["{]|\\Z))', re.MULTILINE)
@@ -20,8 +21,20 @@ class Unreadable(Exception):
         super().__init__(f"line {line}: {problem}")
 
 
-def messages(file: io.BufferedReader) -> Iterator[Message]:
-    return (exports.unwrap(piece, line) for line, piece in documents(file, lists))
+class Messages(Iterator[Message]):
+    """Once they are all read, `pages` knows whether the file lacks some."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self.pages = Pages()
+        self._documents = documents(file, self.pages)
+
+    def __next__(self) -> Message:
+        line, self.pages.last_piece = next(self._documents)
+        return exports.unwrap(self.pages.last_piece, line)
+
+
+def messages(file: io.BufferedReader) -> Messages:
+    return Messages(file)
 
 
 def documents(file: io.BufferedReader, wrappers: cutting.Wrappers) -> Iterator[tuple[int, str]]:
