@@ -1,4 +1,4 @@
-"""Adding users, changing their roles and disabling them. The screen and the API both come here."""
+"""Adding users, changing their roles and passwords, and disabling them. The screen and the API both come here."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,12 +6,14 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.contrib.auth.forms import BaseUserCreationForm
+from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.forms import modelform_factory
 from django.utils import timezone
 
+from consoleapp.access import lockout
 from consoleapp.access.roles import membership, role_of_user
 from consoleapp.models import Member, Role, Token
 from ingest.apps import is_hosted
@@ -25,6 +27,23 @@ def everyone() -> QuerySet[Any]:
     model = get_user_model()
     known = Q(inorder_member__isnull=False) | (Q(is_superuser=True) if hasattr(model, "is_superuser") else Q())
     return model._default_manager.filter(known).select_related("inorder_member").order_by(model.USERNAME_FIELD)
+
+
+def namesakes(name: str) -> QuerySet[Any]:
+    """The accounts that have this name, in any case."""
+    model = get_user_model()
+    return model._default_manager.filter(**{f"{model.USERNAME_FIELD}__iexact": model.normalize_username(name)})
+
+
+def named(name: str) -> Any:
+    """The account that this name means, or None. Case counts where two differ only by it, and in a host project."""
+    if not is_storable(name):
+        return None
+    model = get_user_model()
+    exact = model._default_manager.filter(**{model.USERNAME_FIELD: name}).first()
+    if exact or is_hosted():
+        return exact
+    return found[0] if len(found := list(namesakes(name)[:2])) == 1 else None
 
 
 def describe(user: Any) -> dict[str, Any]:
@@ -45,19 +64,21 @@ def take_turns() -> None:
 
 
 @transaction.atomic
-def add(name: str, password: str, role: Role, actor: str) -> Any:
+def add(name: str, password: str, role: Role, actor: str, note: str = "") -> Any:
     """A user whom the site already has only gets the role, and keeps their password."""
     take_turns()
     model = get_user_model()
     if not is_storable(name + password):
         raise BadRequest("A name or password must not hold NUL.")
-    if user := model._default_manager.filter(**{model.USERNAME_FIELD: name}).first():
+    if user := named(name):
         if membership(user):
-            raise Conflict(f"There is already a user named {name}.")
+            raise Conflict(f"There is already a user named {user.get_username()}.")
         if password:
             raise BadRequest(f"{name} already has an account here. Leave the password empty to give it a role.")
     elif is_hosted():
         raise BadRequest(f"This site has no account named {name}. Accounts are made outside the console.")
+    elif other := namesakes(name).first():
+        raise Conflict(f"There is already a user named {other.get_username()}.")
     else:
         form = creation_form()({model.USERNAME_FIELD: name, "password1": password, "password2": password})
         if not form.is_valid():
@@ -66,7 +87,7 @@ def add(name: str, password: str, role: Role, actor: str) -> Any:
             raise BadRequest(" ".join(one for one in problems if not one.startswith("password1")))
         user = form.save()
     Member.objects.create(user=user, role=role)
-    audit.record(actor, "add_user", "", detail=f"{user.get_username()} as {role}")
+    audit.record(actor, "add_user", audit.check_note(note), detail=f"{user.get_username()} as {role}")
     return user
 
 
@@ -76,6 +97,30 @@ def set_role(pk: str, role: Role, actor: str, note: str = "") -> None:
             raise Conflict(f"{user.get_username()} already has that role.")
         detail, member.role = f"{user.get_username()} from {member.role} to {role}", role
         audit.record(actor, "change_role", audit.check_note(note), detail=detail)
+
+
+@transaction.atomic
+def reset_password(pk: str, password: str, actor: str, note: str = "") -> Any:
+    """Ends their sign-ins, and lifts their sign-in block. Their tokens stay."""
+    if is_hosted():
+        raise BadRequest("This site's passwords are changed outside the console.")
+    user = find(pk)
+    if not is_storable(password):
+        raise BadRequest("A password must not hold NUL.")
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise BadRequest(" ".join(error.messages)) from None
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    record_password_reset(user, actor, note)
+    return user
+
+
+def record_password_reset(user: Any, actor: str, note: str = "") -> None:
+    """Also lifts the block: the wrong tries were at another password."""
+    audit.record(actor, "reset_password", audit.check_note(note), detail=user.get_username())
+    lockout.lift(user.get_username())
 
 
 def disable(pk: str, actor: str, note: str = "") -> None:

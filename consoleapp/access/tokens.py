@@ -25,7 +25,7 @@ def in_use() -> QuerySet[Token]:
 
 
 @transaction.atomic
-def create(name: str, role: Role, by: Caller) -> tuple[Token, str]:
+def create(name: str, role: Role, by: Caller, note: str = "") -> tuple[Token, str]:
     """Gives the token and its secret. It belongs to whoever answers for the caller."""
     people.take_turns()
     name, secret = name.strip(), f"inorder_{secrets.token_urlsafe(32)}"
@@ -34,7 +34,7 @@ def create(name: str, role: Role, by: Caller) -> tuple[Token, str]:
     if in_use().filter(name=name).exists():
         raise Conflict(f"There is already a token named {name}.")
     token = Token.objects.create(name=name, digest=_digest(secret), role=role, owner=by.user, created_at=timezone.now())
-    audit.record(by.name, "create_token", "", detail=f"{name} as {role}")
+    audit.record(by.name, "create_token", audit.check_note(note), detail=f"{name} as {role}")
     return token, secret
 
 

@@ -23,7 +23,7 @@ class UserOut(Schema):
     signed_in_at: datetime | None
 
 
-class NewToken(Schema):
+class NewToken(Note):
     name: str
     role: Role
 
@@ -34,6 +34,10 @@ class NewUser(NewToken):
 
 class NewRole(Note):
     role: Role
+
+
+class NewPassword(Note):
+    password: str
 
 
 class TokenOut(Schema):
@@ -58,13 +62,19 @@ def list_users(request: HttpRequest, query: Query[ByName]) -> dict[str, Any]:
 
 @router.post("/users", response=UserOut)
 def add_user(request: HttpRequest, body: NewUser) -> dict[str, Any]:
-    return people.describe(people.add(body.name, body.password, body.role, actor(request)))
+    return people.describe(people.add(body.name, body.password, body.role, actor(request), body.note))
 
 
 @router.post("/users/{id}/role", response=UserOut)
 def change_role(request: HttpRequest, id: Text, body: NewRole) -> dict[str, Any]:
     people.set_role(id, body.role, actor(request), body.note)
     return people.describe(people.find(id))
+
+
+@router.post("/users/{id}/password", response=UserOut)
+def reset_password(request: HttpRequest, id: Text, body: NewPassword) -> dict[str, Any]:
+    """Ends their sign-ins, and lifts their sign-in block."""
+    return people.describe(people.reset_password(id, body.password, actor(request), body.note))
 
 
 @router.post("/users/{id}/disable", response=UserOut)
@@ -89,7 +99,7 @@ def list_tokens(request: HttpRequest, query: Query[Paging]) -> dict[str, Any]:
 @router.post("/tokens", response=SecretOut)
 def create_token(request: HttpRequest, body: NewToken) -> dict[str, Any]:
     """It has the same owner as the token that makes it."""
-    token, secret = tokens.create(body.name, body.role, caller_of(request))
+    token, secret = tokens.create(body.name, body.role, caller_of(request), body.note)
     return _present(token) | {"token": secret}
 
 

@@ -25,6 +25,7 @@ ADMINS_PAGES |= {
     "confirm-promote",
     "settle",
     "confirm-settle",
+    "reset-password",
 }
 VIEWERS_POSTS = {
     "password",

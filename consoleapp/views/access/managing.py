@@ -1,10 +1,12 @@
 """The access screen: users and API tokens."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
@@ -30,29 +32,41 @@ def access(screen: Screen) -> HttpResponse:
 def add_user(request: HttpRequest) -> HttpResponse:
     name, password = request.POST.get("name", "").strip(), request.POST.get("password", "")
     try:
-        people.add(name, password, _role(request), caller_of(request).name)
+        user = people.add(name, password, _role(request), caller_of(request).name, _note(request))
     except (BadRequest, Conflict) as error:
-        return _show(request, 400, user_problem=error)
-    messages.success(request, f"{name} can now sign in.")
+        return _show(request, 400, user_problem=error, user_form=request.POST)
+    messages.success(request, f"{user.get_username()} can now sign in.")
     return redirect("console:access")
 
 
 @needs(Role.ADMIN)
 @require_POST
 def set_role(request: HttpRequest, pk: str) -> HttpResponse:
-    return _do(request, lambda actor: people.set_role(pk, _role(request), actor), "The role is changed.")
+    return _do(request, lambda *by: people.set_role(pk, _role(request), *by), "The role is changed.")
+
+
+@needs(Role.ADMIN)
+@require_POST
+@sensitive_post_parameters("password")
+def reset_password(request: HttpRequest, pk: str) -> HttpResponse:
+    def reset(actor: str, note: str) -> None:
+        user = people.reset_password(pk, request.POST.get("password", ""), actor, note)
+        if user == request.user:
+            update_session_auth_hash(request, user)
+
+    return _do(request, reset, "The password is reset. Earlier sign-ins have ended, and any sign-in block is lifted.")
 
 
 @needs(Role.ADMIN)
 @require_POST
 def disable(request: HttpRequest, pk: str) -> HttpResponse:
-    return _do(request, lambda actor: people.disable(pk, actor), "Disabled. Their sign-ins and tokens have ended.")
+    return _do(request, partial(people.disable, pk), "Disabled. Their sign-ins and tokens have ended.")
 
 
 @needs(Role.ADMIN)
 @require_POST
 def enable(request: HttpRequest, pk: str) -> HttpResponse:
-    return _do(request, lambda actor: people.enable(pk, actor), "Enabled. They can sign in again.")
+    return _do(request, partial(people.enable, pk), "Enabled. They can sign in again.")
 
 
 @needs(Role.ADMIN)
@@ -61,16 +75,16 @@ def enable(request: HttpRequest, pk: str) -> HttpResponse:
 def create_token(request: HttpRequest) -> HttpResponse:
     """Answers with the page itself: after a redirect, the secret would have to wait in the session."""
     try:
-        token, secret = tokens.create(request.POST.get("name", ""), _role(request), caller_of(request))
+        token, secret = tokens.create(request.POST.get("name", ""), _role(request), caller_of(request), _note(request))
     except (BadRequest, Conflict) as error:
-        return _show(request, 400, token_problem=error)
+        return _show(request, 400, token_problem=error, token_form=request.POST)
     return _show(request, made=token, secret=secret)
 
 
 @needs(Role.ADMIN)
 @require_POST
 def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
-    return _do(request, lambda actor: tokens.revoke(pk, actor), "The token is revoked.")
+    return _do(request, partial(tokens.revoke, pk), "The token is revoked.")
 
 
 def _show(request: HttpRequest, status: int = 200, **context: Any) -> HttpResponse:
@@ -98,9 +112,13 @@ def _role(request: HttpRequest) -> Role:
     return Role(name)
 
 
-def _do(request: HttpRequest, change: Callable[[str], None], done: str) -> HttpResponse:
+def _note(request: HttpRequest) -> str:
+    return request.POST.get("note", "")
+
+
+def _do(request: HttpRequest, change: Callable[[str, str], None], done: str) -> HttpResponse:
     try:
-        change(caller_of(request).name)
+        change(caller_of(request).name, _note(request))
     except (BadRequest, Conflict) as error:
         messages.warning(request, f"Nothing was changed. {error}")
     else:

@@ -22,6 +22,12 @@ from ingest.recovery import audit
 
 
 class SignInForm(AuthenticationForm):
+    def clean_username(self) -> str:
+        """One spelling for each name, or every change of case would get five more tries."""
+        name: str = self.cleaned_data["username"]
+        user = people.named(name) or people.named(name.lower())
+        return str(user.get_username()) if user else name.lower()
+
     def confirm_login_allowed(self, user: Any) -> None:
         if role_of_user(user) is None:
             raise ValidationError("This account is disabled or has no role. Ask an admin.")

@@ -11,6 +11,7 @@ urlpatterns = [
     path("access", managing.access, name="access"),
     path("access/users", managing.add_user, name="add-user"),
     path("access/users/<pk>/role", managing.set_role, name="set-role"),
+    path("access/users/<pk>/password", managing.reset_password, name="reset-password"),
     path("access/users/<pk>/disable", managing.disable, name="disable-user"),
     path("access/users/<pk>/enable", managing.enable, name="enable-user"),
     path("access/tokens", managing.create_token, name="create-token"),
