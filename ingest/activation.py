@@ -11,6 +11,7 @@ from ingest.models import Delivery, Destination, Gap, PolicyChange, Projection, 
 from ingest.models.replays import ReplayStatus
 from ingest.models.upgrades import Upgrade
 from ingest.recovery import audit, policies
+from ingest.replay import ending
 from ingest.store import exclusion, revisions, tasks, wake
 from ingest.streams import ConfigError, Policy, configuration
 from ingest.streams.config.destination import DestinationPolicy
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 @transaction.atomic
 def activate() -> None:
     upgrades.load_default_epochs()
+    ending.outdate_other_code()
     for name, policy in sorted(configuration().streams.items()):
         active = {"policy": policy.model_dump(mode="json"), "digest": policy.digest, "activated_at": timezone.now()}
         first = {

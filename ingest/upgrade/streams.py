@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from ingest.models import Destination, PolicyChange, Replay, Stream, Task
+from ingest.models import PolicyChange, Stream, Task
 from ingest.models.upgrades import Upgrade
 from ingest.store import exclusion
 from ingest.streams import Policy, configuration, format1
@@ -50,10 +50,6 @@ def _start(policy: Policy) -> None:
         stream.read_under = 0
         steps.begin(stream)
     else:
-        if _has_only_new_keys(stream.policy, today) and _sends_the_same(policy):
-            Replay.objects.filter(stream=policy.name, digest=stream.digest).update(digest=policy.digest)
-            stream.digest, stream.read_under = policy.digest, stream.read_under and policy.reading_digest
-            stream.policy = today
         Upgrade.objects.filter(stream=policy.name).update(finished_at=now)
     stream.save()
     Upgrade.objects.filter(stream=policy.name).update(started_at=now)
@@ -64,14 +60,6 @@ def _take_as_unchanged(last: PolicyChange, today: dict[str, Any]) -> None:
     if _has_only_new_keys(last.policy, today):
         last.policy = today
     last.save()
-
-
-def _sends_the_same(policy: Policy) -> bool:
-    stored = dict(Destination.objects.filter(stream=policy.name, removed_at=None).values_list("name", "policy"))
-    today = {one.name: one.model_dump(mode="json") for one in policy.destinations}
-    return stored.keys() == today.keys() and all(
-        stored[name].get(key) == today[name][key] for name in today for key in ("send", "types", "aggregates")
-    )
 
 
 def _has_only_new_keys(stored: Any, today: Any) -> bool:
