@@ -94,9 +94,9 @@ class Mask:
             return exact_json.dumps(HIDDEN)
         if message["event"]:
             message["event"]["data"] = self.data(message["event"]["data"])
-        if message.get("origin"):
-            # A preset may have read it from anywhere.
-            message["origin"] = dict.fromkeys(message["origin"], MASKED)
+        for name in message.get("origin") or ():
+            if any(not preset or preset.hides_origin(name, self._everywhere) for preset in self._presets.values()):
+                message["origin"][name] = MASKED
         return exact_json.dumps(message | {"state": self.state(message["state"])})
 
     def text(self, text: str, kind: str = "") -> str:

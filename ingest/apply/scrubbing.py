@@ -9,22 +9,22 @@ from django.utils import timezone
 from msgspec import Raw
 
 from ingest import models
+from ingest.apply import traces
 from ingest.delivery import outbox
-from ingest.store import causes, counts, erased, exclusion, revisions, sql
+from ingest.store import causes, counts, erased, exclusion, inbox, revisions, sql
 from ingest.values.lifecycle import GapState, Reason, State
 
 
 @transaction.atomic
 def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
     """Safe to repeat. Returns how many events it emptied."""
+    operations = traces.lock_filters(stream)
     replays = exclusion.keep_replays_still(stream)
     exclusion.keep_workers_out(stream, aggregate_ids)
     sql.lock(causes.LOCK)
     own, now = Q(stream=stream, aggregate_id__in=aggregate_ids), timezone.now()
-    # An edit's original may have been unreadable, and so name no aggregate.
-    originals = models.Event.objects.filter(replaced_by__in=models.Event.objects.filter(own))
-    events = models.Event.objects.filter(own | Q(pk__in=list(originals.values_list("pk", flat=True))))
-    events = events.exclude(reason=Reason.ERASED)
+    every = models.Event.objects.filter(own | Q(pk__in=_unreadable(stream, own)))
+    events = every.exclude(reason=Reason.ERASED)
     deliveries = models.Delivery.objects.filter(Q(sends_state=False, event__in=events) | Q(own, sends_state=True))
     models.Destination.objects.filter(stream=stream).order_by("name").select_for_update().exists()
 
@@ -35,8 +35,7 @@ def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
     for letters in (events, deliveries):
         for cause_id, times in letters.exclude(filed_at=None).values_list("cause").annotate(Count("pk")):
             models.Cause.objects.filter(pk=cause_id).update(count=F("count") - times)
-    # A pattern may quote a payload, and those of earlier deaths are no longer linked to their events.
-    models.Cause.objects.filter(stream=stream, count=0).exclude(pattern="").update(pattern="")
+    noted = traces.noted_causes(stream, events, deliveries)
 
     # One that read these events into another aggregate holds their content there. A worker then finds it outdated.
     regrouping = models.ReplayEvent.objects.filter(replay__in=replays, moved=True, event__in=events)
@@ -48,6 +47,12 @@ def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
     unfiled = {"cause": None, "filed_at": None, "processed_at": now, "idempotency_key": None}
     emptied = events.update(state=State.DISCARDED, reason=Reason.ERASED, error=erased.ERROR, **blank, **unfiled)
     counts.add(stream, changes, now)
+    # A redrive may have read another id than the one that its letter is in the inbox under.
+    has_died = models.Attempt.objects.filter(event__in=every, outcome__in=list(Reason)).exists()
+    inbox.erase(stream, aggregate_ids, dict(every.values_list("pk", "external_id")), ids_may_have_changed=has_died)
+    causes.delete_unused(stream, noted)
+    traces.scrub_filters(operations)
+    models.AuditEntry.objects.filter(own, action="baseline").update(detail="")
 
     generations = {*replays.values_list("generation", flat=True), models.Stream.objects.get(name=stream).generation}
     generations |= set(replays.values_list("replaced_generation", flat=True))
@@ -59,7 +64,26 @@ def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
         table.objects.filter(own).delete()
     for of_replay in (models.ReplayEvent, models.ReplaySkip):
         of_replay.objects.filter(replay__in=replays, aggregate_id__in=aggregate_ids).delete()
+    models.ReplayEvent.objects.filter(replay__in=replays, moved=True, event__in=every).delete()
     # Their number stays, as the replay's `failed` counts them.
-    failures = models.ReplayFailure.objects.filter(replay__in=replays, aggregate_id__in=aggregate_ids)
+    failures = models.ReplayFailure.objects.filter(
+        Q(aggregate_id__in=aggregate_ids) | Q(event__in=every), replay__in=replays
+    )
     failures.update(error=erased.ERROR, trace="")
     return emptied
+
+
+def _unreadable(stream: str, own: Q) -> set[int]:
+    """Events that are the aggregates' without naming them: those that were edited or sent again, and then did."""
+    events = models.Event.objects.filter(own)
+    namesakes = models.InboxEntry.objects.filter(
+        stream=stream, external_id__in=events.exclude(external_id="").values("external_id")
+    )
+    unplaced = models.Event.objects.filter(
+        pk__in=namesakes.values("event"), aggregate_id="", fingerprint=None, replaced_by=None
+    )
+    found = set(unplaced.values_list("pk", flat=True))
+    while originals := set(models.Event.objects.filter(replaced_by__in=events).values_list("pk", flat=True)):
+        found |= originals
+        events = models.Event.objects.filter(pk__in=originals)
+    return found

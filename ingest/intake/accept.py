@@ -72,23 +72,49 @@ def store(policy: Policy, arrivals: list[Arrival]) -> None:
 
 
 def _claim_all(policy: Policy, arrivals: list[Arrival]) -> None:
-    claims = [Claim(one, _variant(one), one.event.fingerprint or b"") for one in arrivals]
-    now, blanked = timezone.now(), set[str]()
+    claims, now = _first_claims(arrivals), timezone.now()
     while claims:
-        if (lost := writing.write(policy, claims, blanked, now)) is None:
-            blanked = erased.among(policy.name, {one.event.aggregate_id for one in arrivals})
+        if (lost := writing.write(policy, claims, now)) is None:
+            unstored = [claim.arrival for claim in claims]
+            mark_erased(policy, unstored)
+            claims = _first_claims(unstored)
         else:
             claims = list(_second_claims(policy, lost))
 
 
+def _first_claims(arrivals: list[Arrival]) -> list[Claim]:
+    return [Claim(one, _variant(one), fingerprint_of(one)) for one in arrivals]
+
+
 def _second_claims(policy: Policy, lost: list[tuple[Claim, bytes]]) -> Iterator[Claim]:
     """A conflict claims its content in place of its id. A repeat comes again with its original's fingerprint."""
-    conflicts = set(map(id, still_different(policy, [claim.arrival for claim, _ in lost if not claim.variant])))
+    contested = [
+        claim.arrival for claim, theirs in lost if not claim.variant and not repeats(policy, claim.arrival, theirs)
+    ]
+    conflicts = set(map(id, still_different(policy, contested)))
     for claim, owners_fingerprint in lost:
         if id(claim.arrival) in conflicts:
             yield claim._replace(variant=content_key(claim.arrival).variant)
         else:
             yield claim._replace(fingerprint=owners_fingerprint)
+
+
+def mark_erased(policy: Policy, arrivals: list[Arrival]) -> None:
+    gone = erased.among(policy.name, {one.event.aggregate_id for one in arrivals})
+    for one in arrivals:
+        one.is_erased = one.event.aggregate_id in gone
+
+
+def repeats(policy: Policy, arrival: Arrival, owners_fingerprint: bytes) -> bool:
+    """Whether it repeats the event that has its key."""
+    # An erased one cannot be compared. A preset's sender never reuses an id, though a preset may name aggregates anew.
+    is_taken_on_trust = bool(policy.preset) and not owners_fingerprint
+    return is_taken_on_trust or owners_fingerprint in (arrival.event.fingerprint, fingerprint_of(arrival))
+
+
+def fingerprint_of(arrival: Arrival) -> bytes:
+    """As the inbox holds it."""
+    return b"" if arrival.is_erased else arrival.event.fingerprint or b""
 
 
 def headers_to_keep(policy: Policy, headers: Mapping[str, str], single: bool) -> dict[str, str]:
@@ -113,6 +139,8 @@ def _variant(arrival: Arrival) -> bytes:
 def content_key(arrival: Arrival) -> inbox.Key:
     """What an event claims when it cannot have its id to itself."""
     event = arrival.event
+    if arrival.is_erased:
+        return inbox.Key(event.id, inbox.ERASED_VARIANT)
     return inbox.Key(event.id, event.fingerprint or reading.digest(arrival.marks + arrival.body))
 
 

@@ -3,7 +3,7 @@
 It is one statement, so a request costs one round trip and needs no transaction around it.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -29,6 +29,8 @@ class Arrival:
     marks: bytes = b""
     # The count that says how it came. Empty for an import, which is no sign of life from the producer.
     source: str = counts.DIRECT
+    # Its aggregate has been erased, so nothing that is made from its content may be stored.
+    is_erased: bool = False
 
 
 class Claim(NamedTuple):
@@ -96,14 +98,13 @@ def id_conflict_error(event_id: str) -> str:
     return f"The id {exact_json.quote(event_id)} already belongs to an event with other content."
 
 
-def write(
-    policy: Policy, claims: Sequence[Claim], blanked: Collection[str], now: datetime
-) -> list[tuple[Claim, bytes]] | None:
+def write(policy: Policy, claims: Sequence[Claim], now: datetime) -> list[tuple[Claim, bytes]] | None:
     """Tell each arrival which event it is. Returns the claims that lost to other content, with its fingerprint.
 
-    Of the aggregates in `blanked` no content is stored. If another has been erased, nothing is, and None comes back.
+    If an arrival's aggregate has been erased and it does not know yet, nothing is stored, and None comes back.
     """
-    rows = _ARRIVALS([_row(*claim, blanked) for claim in claims])
+    rows = _ARRIVALS([_row(*claim) for claim in claims])
+    blanked = {claim.arrival.event.aggregate_id for claim in claims if claim.arrival.is_erased}
     params = {
         "read_under": policy.reading_digest,
         "blanked": sql.Array("text", list(blanked)),
@@ -117,9 +118,9 @@ def write(
     return [(claims[place], rival) for place, _, _, rival in sorted(row for row in met if row[3] is not None)]
 
 
-def _row(arrival: Arrival, variant: bytes, fingerprint: bytes, blanked: Collection[str]) -> tuple[Any, ...]:
+def _row(arrival: Arrival, variant: bytes, fingerprint: bytes) -> tuple[Any, ...]:
     event, body, headers, reason, error = arrival.event, arrival.body, arrival.headers, "", ""
-    if event.aggregate_id in blanked:
+    if arrival.is_erased:
         event, body, headers = Reading(id=event.id, aggregate_id=event.aggregate_id), b"", b"{}"
         reason, error = Reason.ERASED, erased.ERROR
     elif event.error:

@@ -101,6 +101,13 @@ class InboxEntry(models.Model):
     # How often `dedupe_for` has passed the id on to another event.
     reuses = models.IntegerField(db_default=0)
 
+    class Meta:
+        indexes = [
+            models.Index(
+                name="inbox_removed", fields=["stream", "aggregate_id"], condition=Q(aggregate_id__isnull=False)
+            )
+        ]
+
 
 class Attempt(models.Model):
     """One decision about an event. Append-only."""

@@ -1,5 +1,6 @@
 """Erases an aggregate: its content goes for good, and later events for it are stored without theirs."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -15,6 +16,7 @@ from ingest.values.errors import Invalid
 
 # By then any request or replay step that began before the erasure has ended.
 SECOND_PASS_AFTER = timedelta(minutes=1)
+_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,13 @@ def erase(stream: str, aggregate_id: str, actor: str, note: str) -> Erased:
     return Erased(stream, aggregate_id, erasure.at, emptied)
 
 
-def second_pass() -> None:
-    """Remove what was still on its way in while an aggregate was erased."""
-    for erasure in Erasure.objects.filter(checked=False, at__lte=timezone.now() - SECOND_PASS_AFTER)[:100]:
-        scrub(erasure.stream, [erasure.aggregate_id])
-        erasure.checked = True
-        erasure.save()
+def second_pass() -> bool:
+    """Remove what was still on its way in, until none can be. True if more erasures are waiting."""
+    due, checked = timezone.now() - SECOND_PASS_AFTER, 0
+    unchecked: defaultdict[str, list[str]] = defaultdict(list)
+    for erasure in Erasure.objects.filter(checked=False).order_by("at")[:_AT_ONCE]:
+        unchecked[erasure.stream].append(erasure.aggregate_id)
+    for stream, ids in unchecked.items():
+        scrub(stream, ids)
+        checked += Erasure.objects.filter(stream=stream, aggregate_id__in=ids, at__lte=due).update(checked=True)
+    return checked == _AT_ONCE

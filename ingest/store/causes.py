@@ -5,13 +5,16 @@ No writer has to know of this: an index holds the rows whose state and filing di
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from datetime import datetime, timedelta
+from itertools import product
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
-from ingest.models import CauseHour, Delivery, Event
+from ingest.models import Announcement, Cause, CauseHour, Delivery, Event
 from ingest.models.causes import UNFILED
 from ingest.store import sql
 from ingest.streams.reading import digest
@@ -109,6 +112,23 @@ def _file(model: type[Event] | type[Delivery], more_columns: tuple[str, ...]) ->
         sql.run(_SEE, _CAUSES(list(seen.values())) | _HOURS([(*key, count) for key, count in hours.items()]))
         sql.run(_COUNT, _CHANGES(list(changes.items())))
     return len(rows)
+
+
+def delete_unused(stream: str, of_the_erased: Collection[int]) -> None:
+    """A pattern may quote an event, and an id is its digest, so neither may outlast the letters that had it.
+
+    One with a note stays for the next such letter, unless it is among these. Hold `LOCK`.
+    """
+    unused = Cause.objects.filter(Q(note="") | Q(pattern="") | Q(pk__in=of_the_erased), stream=stream, count=0)
+    gone = set(unused.values_list("pk", flat=True))
+    letters = Q(state__in=[State.DEAD, State.DISCARDED])
+    for model, states in product((Event, Delivery), (letters, ~letters)):
+        gone -= set(model.objects.filter(states, cause__in=gone).values_list("cause", flat=True).distinct())
+    CauseHour.objects.filter(cause__in=gone).delete()
+    Cause.objects.filter(pk__in=gone).delete()
+    for told in Announcement.objects.filter(stream=stream).select_for_update():
+        if not gone.isdisjoint(told.causes):
+            Announcement.objects.filter(pk=told.pk).update(causes=[one for one in told.causes if one not in gone])
 
 
 def prune() -> None:

@@ -1,11 +1,14 @@
 """The inbox decides, under concurrency, which of several equal things came first."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ingest.store import sql
 from ingest.streams import Policy
+
+# An erased event's entry has no digest of its content. Its fingerprint is empty, and this is its variant if it has one.
+ERASED_VARIANT = b"erased"
 
 
 class Key(NamedTuple):
@@ -80,6 +83,26 @@ _OWNERS = f"""
         WHERE stream = %(stream)s AND external_id = wanted.external_id AND variant = wanted.variant LIMIT 1
     ) AS entry
 """
+_OF_EVENTS = "event_id = ANY (%(pks)b::int8[])"
+_ERASE = """
+    WITH found AS (
+        SELECT external_id, variant FROM ingest_inboxentry
+        WHERE stream = %(stream)s AND (aggregate_id = ANY (%(aggregates)b::text[]) OR {of_events})
+          AND variant <> %(erased)s AND (variant <> '' OR fingerprint <> '')
+        ORDER BY external_id, variant FOR UPDATE
+    ), owners AS (
+        UPDATE ingest_inboxentry SET fingerprint = ''
+        WHERE stream = %(stream)s AND (external_id, variant) IN (SELECT * FROM found WHERE variant = '')
+    ), others AS (
+        DELETE FROM ingest_inboxentry
+        WHERE stream = %(stream)s AND (external_id, variant) IN (SELECT * FROM found WHERE variant <> '')
+        RETURNING external_id, event_id, received_at
+    )
+    INSERT INTO ingest_inboxentry (stream, variant, fingerprint, external_id, event_id, received_at)
+    SELECT %(stream)s, %(erased)s, '', * FROM others ORDER BY external_id, event_id ON CONFLICT DO NOTHING
+"""
+_ERASE_BY_ID = _ERASE.format(of_events=f"external_id = ANY (%(ids)b::text[]) AND {_OF_EVENTS}")
+_ERASE_BY_SCAN = _ERASE.format(of_events=_OF_EVENTS)
 
 
 def params(policy: Policy, now: datetime) -> dict[str, object]:
@@ -100,3 +123,15 @@ def owners(stream: str, keys: Collection[Key]) -> dict[Key, Owner]:
     """Also those that `dedupe_for` has forgotten."""
     rows = sql.run(_OWNERS, {"stream": stream} | _KEYS(list(keys))) if keys else []
     return {Key(id, variant): Owner(*owner) for id, variant, *owner in rows}
+
+
+def erase(stream: str, aggregate_ids: Collection[str], ids: Mapping[int, str], ids_may_have_changed: bool) -> None:
+    """Keep only the ids of these events, given by pk, and of the aggregates' events that `keep_for` has removed."""
+    params = {
+        "stream": stream,
+        "erased": ERASED_VARIANT,
+        "aggregates": sql.Array("text", list(aggregate_ids)),
+        "pks": sql.Array("int8", list(ids)),
+        "ids": sql.Array("text", list(ids.values())),
+    }
+    sql.run(_ERASE_BY_SCAN if ids_may_have_changed else _ERASE_BY_ID, params)

@@ -96,7 +96,7 @@ def test_id_header_names_only_a_single_event(inbox):
 
 
 def test_credentials_are_never_stored(inbox):
-    stream = inbox(LATEST)
+    stream = inbox(LATEST, 'keep_headers = "*"')
     secret = ["authorization", "cookie", "x-api-key", "x-auth-token", "proxy-authorization", "x-hub-signature-256"]
     secret += ["x-webhook-pass", "x-forwarded-uri", "referer"]
     stream.store(event("a", 1), headers=dict.fromkeys(secret, "x") | {"x-copy": f"Bearer {TOKEN}", "x-topic": "t"})

@@ -43,15 +43,16 @@ class Pretence:
 
 def judge(policy: Policy, arrivals: list[Arrival], now: datetime, pretence: Pretence | None = None) -> list[Novelty]:
     """Writes nothing. Sets `pk` on each repeat of a stored event."""
+    accept.mark_erased(policy, arrivals)
     keys = {key for one in arrivals for key in (accept.key_of(one), accept.content_key(one))}
     owners = inbox.owners(policy.name, keys) | (pretence.owners(keys, now) if pretence else {})
     _allow_for_other_fields(policy, arrivals, owners)
     claimed: dict[Key, Owner] = {}
     verdicts = []
     for one in arrivals:
-        key, content, fingerprint = accept.key_of(one), accept.content_key(one), one.event.fingerprint or b""
+        key, content, fingerprint = accept.key_of(one), accept.content_key(one), accept.fingerprint_of(one)
         owner = owners.get(key)
-        same = owner if owner and owner.fingerprint == fingerprint else owners.get(content)
+        same = owner if owner and accept.repeats(policy, one, owner.fingerprint) else owners.get(content)
         if policy.dedupe_for:
             # As `remember` will.
             owners[content] = claimed[content] = same or Owner(0, fingerprint, now)
@@ -60,7 +61,7 @@ def judge(policy: Policy, arrivals: list[Arrival], now: datetime, pretence: Pret
             verdicts.append(Novelty.REPEAT)
             continue
         is_taken = owner and not (policy.dedupe_for and owner.received_at <= now - policy.dedupe_for)
-        verdicts.append(Novelty.CONFLICT if is_taken else Novelty.NEW)
+        verdicts.append(Novelty.CONFLICT if is_taken and not one.is_erased else Novelty.NEW)
         owners[content if is_taken else key] = claimed[content if is_taken else key] = Owner(0, fingerprint, now)
     if pretence:
         pretence.claim(claimed)

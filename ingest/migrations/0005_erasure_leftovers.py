@@ -1,0 +1,18 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("ingest", "0004_late_deliveries"),
+    ]
+
+    operations = [
+        migrations.AddIndex(
+            model_name="inboxentry",
+            index=models.Index(
+                name="inbox_removed", fields=["stream", "aggregate_id"], condition=models.Q(aggregate_id__isnull=False)
+            ),
+        ),
+        # Format 1 left digests and filters behind. The clock's second pass removes them.
+        migrations.RunSQL("UPDATE ingest_erasure SET checked = false", migrations.RunSQL.noop),
+    ]
