@@ -8,7 +8,7 @@ from datetime import datetime
 from django.db import connection, transaction
 from django.utils import timezone
 
-from ingest.intake import writing
+from ingest.intake import format1, writing
 from ingest.intake.writing import Arrival, Claim
 from ingest.models import Payload
 from ingest.store import erased, inbox, wake
@@ -72,6 +72,7 @@ def store(policy: Policy, arrivals: list[Arrival]) -> None:
 
 
 def _claim_all(policy: Policy, arrivals: list[Arrival]) -> None:
+    format1.follow_erasures(policy, arrivals)
     claims, now = _first_claims(arrivals), timezone.now()
     while claims:
         if (lost := writing.write(policy, claims, now)) is None:
@@ -153,7 +154,8 @@ def still_different(policy: Policy, contested: list[Arrival]) -> list[Arrival]:
         pk: reading.read(policy, bytes(body), headers, received_at).fingerprint
         for pk, body, headers, received_at in originals.values_list("pk", "body", "headers", "event__received_at")
     }
-    return [arrival for arrival in contested if today.get(arrival.pk) != arrival.event.fingerprint]
+    different = [arrival for arrival in contested if today.get(arrival.pk) != arrival.event.fingerprint]
+    return format1.without_repeats(policy, different)
 
 
 def receipt(arrivals: list[Arrival]) -> Receipt:

@@ -138,7 +138,7 @@ class Policy(Table):
     def reading_digest(self) -> int:
         """Of all that decides which fields are read from an event, and whether it is valid."""
         files = {version: schema.file for version, schema in self.schemas.items()}
-        return digest_of([self.order, self.fields.model_dump(), files, self.offsets_topic])
+        return digest_of([self.order, self.fields.model_dump(), files, self.offsets_topic, *self._preset_revision])
 
     @cached_property
     def digest(self) -> int:
@@ -146,7 +146,13 @@ class Policy(Table):
         rules = self.model_dump(
             mode="json", exclude=dict.fromkeys(_BESIDE_THE_RULES, True) | {"schemas": {"__all__": {"note"}}}
         )
-        return digest_of([rules, {one.name: (one.send, one.types, one.aggregates) for one in self.destinations}])
+        sent = {one.name: (one.send, one.types, one.aggregates) for one in self.destinations}
+        return digest_of([rules, sent, *self._preset_revision])
+
+    @property
+    def _preset_revision(self) -> list[int]:
+        """So that a process which still has format 1's preset claims nothing, and what it takes in is read again."""
+        return [2] if self.fields.in_format_1 else []
 
     @cached_property
     def runs_users_code(self) -> bool:

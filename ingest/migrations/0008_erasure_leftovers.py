@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("ingest", "0004_late_deliveries"),
+        ("ingest", "0007_refusal_runs_and_stale_runs"),
     ]
 
     operations = [
