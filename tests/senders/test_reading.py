@@ -64,16 +64,16 @@ def test_shopify_is_ordered_to_the_nanosecond_and_its_ids_are_exact(inbox, send)
 @pytest.mark.parametrize(
     ("lines", "make", "data"),
     [
-        (STRIPE, lambda: stripe(stripe_event("e", "balance.available", {"object": "balance"})), {"object": "balance"}),
+        (STRIPE, lambda: stripe(stripe_event("e", "invoice.upcoming", {"object": "invoice"})), {"object": "invoice"}),
         (STRIPE, lambda: stripe({"id": "e", "object": "v2.core.event", "type": "v1.x", "created": NOON}), None),
         (GITHUB, lambda: github("ping", {"zen": "Hi"}), {"zen": "Hi"}),
-        (GITHUB, lambda: github("label", {"action": "edited", "label": {"id": 1}}), {"id": 1}),
-        (SHOPIFY, lambda: shopify("orders/edited", {"order_edit": {}}), {"order_edit": {}}),
+        (GITHUB, lambda: github("check_run", {"action": "rerequested", "check_run": {"id": 1}}), {"id": 1}),
+        (SHOPIFY, lambda: shopify("shop/redact", {"shop_id": 1}), {"shop_id": 1}),
         (PADDLE, lambda: paddle("e", "report.created", {"rows": 1}), {"rows": 1}),
         (CLOUDEVENTS, lambda: cloud(MODES[0], {"n": 1}, subject=None), {"n": 1}),
         (CLOUDEVENTS, lambda: cloud(MODES[1], {"n": 1}, sequence=None), {"n": 1}),
     ],
-    ids=["balance", "thin", "ping", "label", "shopify", "paddle", "no subject", "no sequence"],
+    ids=["preview", "thin", "ping", "request", "shopify", "paddle", "no subject", "no sequence"],
 )
 def test_an_event_that_cannot_be_ordered_is_delivered(inbox, send, receiver, lines, make, data):
     stream, (body, headers) = inbox(lines), make()

@@ -20,13 +20,22 @@ Headers = Mapping[str, str]
 class Derived:
     """A field that takes Python to find. It stands where an `Expression` would."""
 
-    paths: tuple[Path, ...] = ()
     body_key = ""
 
     def __init__(
-        self, text: str, function: Callable[[Document], Any], reads: Iterable[str], *, is_plain: bool = False
+        self,
+        text: str,
+        function: Callable[[Document], Any],
+        reads: Iterable[str],
+        *,
+        is_plain: bool = False,
+        stands_for: str = "",
     ) -> None:
-        """`is_plain` says that the value is one of `reads` as it stands, so that a mask can be cut out of it."""
+        """`is_plain` says that the value is one of `reads` as it stands, so that a mask can be cut out of it.
+
+        `stands_for` is a path that, like an expression's own, does not count again as part of the data.
+        """
+        self.paths: tuple[Path, ...] = Expression(stands_for).paths if stands_for else ()
         self.text, self._function, self.is_plain = text, function, is_plain
         self.reads = tuple(path for place in reads for path in Expression(place).reads)
 

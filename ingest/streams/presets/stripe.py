@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ingest.streams.config import masks
-from ingest.streams.presets import Derived, Document, Preset, Ties, TimedSignature, at, joined
+from ingest.streams.presets import Derived, Document, Origin, Preset, Ties, TimedSignature, at, joined
 
 # The statuses that an object never goes back to, or never leaves. Any other counts as 0.
 _STAGES = {
@@ -15,12 +15,43 @@ _STAGES = {
     "charge": {"pending": -1},
     "checkout.session": {"open": -1},
     "payout": {"pending": -2, "in_transit": -1, "failed": 1, "canceled": 1},
+    "refund": {"succeeded": 1, "failed": 2, "canceled": 2},
+    "topup": {"pending": -1, "reversed": 1},
+    "credit_note": {"void": 1},
+    "quote": {"draft": -1, "accepted": 1, "canceled": 1},
+    "subscription_schedule": {"not_started": -1, "completed": 1, "released": 1, "canceled": 1},
+    "identity.verification_session": {"verified": 1, "canceled": 1},
+    "issuing.authorization": {"pending": -1},
+    "issuing.card": {"canceled": 1},
+    "issuing.dispute": {"unsubmitted": -1, "won": 1, "lost": 1, "expired": 1},
+    "treasury.inbound_transfer": {"processing": -1},
+    "treasury.outbound_payment": {"processing": -1, "returned": 1},
+    "treasury.outbound_transfer": {"processing": -1, "returned": 1},
     # A verdict can be appealed, so verdicts and appeals share the last stage.
     "dispute": {
         **dict.fromkeys(("warning_needs_response", "warning_under_review"), -2),
         **dict.fromkeys(("warning_closed", "needs_response", "under_review"), -1),
     },
 }
+# The objects that have no id, with the keys that tell them apart. An account has one of each of the others.
+_WITHOUT_ID: dict[str, tuple[str, ...]] = {
+    "cash_balance": ("customer",),
+    "entitlements.active_entitlement_summary": ("customer",),
+    "balance": (),
+    "balance_settings": (),
+    "tax.settings": (),
+}
+# The objects whose id may come again in the other mode or in another account. Stripe makes any other id unique.
+_REPEATED = {
+    *("account", "capability", "person", "climate.product", "reporting.report_type"),
+    *("coupon", "plan", "price", "product", "sku"),
+    *(name for name, keys in _WITHOUT_ID.items() if not keys),
+}
+# An organization's accounts can share these, and each has its own view of them.
+_SHARED = {"customer", "payment_method", "tax_id", *(name for name, keys in _WITHOUT_ID.items() if keys)}
+_ENDINGS = (".deleted", "account.application.deauthorized")
+# An authorization is requested before it is created.
+_FIRST = (".created", "issuing_authorization.request")
 
 
 def _object(event: Document, *path: str) -> Any:
@@ -35,15 +66,27 @@ def _aggregate(event: Document) -> str | None:
     if _type(event) == "invoice.upcoming":
         # A preview of an invoice that does not exist yet.
         return None
-    account = [account] if (account := event["body"].get("account")) else []
-    return joined(*account, _object(event, "object"), _object(event, "id"))
+    name = _object(event, "object")
+    keys = _WITHOUT_ID.get(str(name), ("id",))
+    return joined(*_scope(event, str(name)), name, *(_object(event, key) for key in keys))
+
+
+def _scope(event: Document, name: str) -> Iterator[Any]:
+    body = event["body"]
+    is_repeated = name in _REPEATED or _type(event).startswith("account.external_account.")
+    if is_repeated and body.get("livemode") is False:
+        yield "test"
+    if body.get("account"):
+        yield body["account"]
+    elif (is_repeated or name in _SHARED) and isinstance(context := body.get("context"), str) and context:
+        yield context.rpartition("/")[2]
 
 
 def _rank(event: Document) -> tuple[bool, int, bool]:
     stages = _STAGES.get(str(_object(event, "object")), {})
     # A checkout session may be complete before it is paid.
     is_settled = _object(event, "payment_status") != "unpaid"
-    return not _type(event).endswith(".created"), stages.get(str(_object(event, "status")), 0), is_settled
+    return not _type(event).endswith(_FIRST), stages.get(str(_object(event, "status")), 0), is_settled
 
 
 def _follows(later: Document, earlier: Document) -> bool:
@@ -76,13 +119,18 @@ PRESET = Preset(
     fields={
         "id": "body.id",
         "aggregate_id": Derived(
-            "[account/]object/id of body.data.object",
+            "[test/][account/]object/id of body.data.object",
             _aggregate,
-            ["body.type", "body.account", "body.data.object.object", "body.data.object.id"],
+            [
+                *(f"body.{key}" for key in ("type", "livemode", "account", "context")),
+                *(f"body.data.object.{key}" for key in ("object", "id", "customer")),
+            ],
         ),
         "version": "body.created",
         "occurred_at": "body.created",
-        "deleted": Derived("a type like *.deleted", lambda event: _type(event).endswith(".deleted"), ["body.type"]),
+        "deleted": Derived(
+            "a type like *.deleted or *.deauthorized", lambda event: _type(event).endswith(_ENDINGS), ["body.type"]
+        ),
         "schema_version": "body.api_version",
         # A thin event has no object.
         "data": "body.data.object || body",
@@ -92,6 +140,8 @@ PRESET = Preset(
         _rank,
         _follows,
     ),
+    requires_version=lambda event: _object(event, "id") is not None,
+    origin=Origin(account="body.account || body.context", context="body.context", livemode="body.livemode"),
     volatile=["pending_webhooks"],
     mirrors=_mirrors,
     setup=[
