@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from msgspec import Raw
 
 from ingest.streams.config import masks
-from ingest.streams.presets import Derived, Document, Preset, joined
+from ingest.streams.presets import Derived, Document, Origin, Preset, joined
 from ingest.values import exact_json
 from ingest.values.errors import Invalid
 
@@ -104,6 +104,7 @@ PRESET = Preset(
         "occurred_at": "body.time",
         "data": Derived("body.data or body.data_base64", _data, ["body.data", "body.data_base64"], is_plain=True),
     },
+    origin=Origin(source="body.source"),
     headers=["ce-*", "ce_*", "content-type"],
     mirrors=_mirrors,
     is_batch=_is_batch,

@@ -38,7 +38,7 @@ def data(event: Document) -> Any:
 
 def aggregate(event: Document) -> str | None:
     kind = kind_of(event)
-    return kind and joined(kind.prefix, *(lookup(event["body"], path) for path in kind.ids))
+    return joined(kind.prefix, *(lookup(event["body"], path) for path in kind.ids)) if kind else None
 
 
 def is_ending(event: Document) -> bool:
