@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from enum import Enum, auto
 
-from ingest.intake import accept
+from ingest.intake import accept, format1
 from ingest.intake.writing import Arrival
 from ingest.store import inbox
 from ingest.store.inbox import Key, Owner
@@ -71,6 +71,8 @@ def judge(policy: Policy, arrivals: list[Arrival], now: datetime, pretence: Pret
 def remember(policy: Policy, arrivals: list[Arrival], now: datetime) -> None:
     """Under `dedupe_for` an id may pass to another event. A key made of its content never does."""
     if policy.dedupe_for:
+        format1.follow_erasures(policy, arrivals)
+        accept.mark_erased(policy, arrivals)
         known = (one for one in arrivals if one.pk and one.event.fingerprint)
         wanted = {accept.content_key(one): one.pk for one in known}
         missing = wanted.keys() - inbox.owners(policy.name, wanted).keys()
