@@ -96,7 +96,7 @@ class InboxEntry(models.Model):
     # 0 once `keep_for` has removed the event.
     event = models.ForeignKey(Event, **UNINDEXED)
     # Set when the event is removed, so that an erasure still finds this row.
-    aggregate_id = KeyField(null=True)
+    aggregate_id = KeyField(null=True)  # type: ignore[misc]
     received_at = models.DateTimeField()
     # How often `dedupe_for` has passed the id on to another event.
     reuses = models.IntegerField(db_default=0)

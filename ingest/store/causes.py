@@ -122,8 +122,8 @@ def delete_unused(stream: str, of_the_erased: Collection[int]) -> None:
     unused = Cause.objects.filter(Q(note="") | Q(pattern="") | Q(pk__in=of_the_erased), stream=stream, count=0)
     gone = set(unused.values_list("pk", flat=True))
     letters = Q(state__in=[State.DEAD, State.DISCARDED])
-    for model, states in product((Event, Delivery), (letters, ~letters)):
-        gone -= set(model.objects.filter(states, cause__in=gone).values_list("cause", flat=True).distinct())
+    for rows, states in product((Event.objects.all(), Delivery.objects.all()), (letters, ~letters)):
+        gone -= set(rows.filter(states, cause__in=gone).values_list("cause", flat=True).distinct())
     CauseHour.objects.filter(cause__in=gone).delete()
     Cause.objects.filter(pk__in=gone).delete()
     for told in Announcement.objects.filter(stream=stream).select_for_update():
