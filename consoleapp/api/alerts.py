@@ -10,7 +10,7 @@ from consoleapp.api.filters import given
 from consoleapp.api.shapes import Note, Page, Paging, Text
 from ingest.alerts import incidents, notifying
 from ingest.models import Alert
-from ingest.recovery import BadRequest, audit, housekeeping
+from ingest.recovery import BadRequest, audit, housekeeping, stale_resets
 from ingest.streams import configuration
 
 router = Router(tags=["Alerts"])
@@ -68,6 +68,13 @@ def acknowledge_alert(request: HttpRequest, id: int, body: Note = Note()) -> dic
 def acknowledge_group(request: HttpRequest, id: int, body: Note = Note()) -> dict[str, int]:
     """This one, and the older open ones of its kind, stream and destination."""
     return {"acknowledged": housekeeping.acknowledge_group(id, actor(request), body.note, up_to=id)}
+
+
+@router.post("/{int:id}/accept-reset", response=AlertOut)
+def accept_stale_reset(request: HttpRequest, id: int, body: Note = Note()) -> dict[str, Any]:
+    """For `stale_events`: the producer did start counting again, so its new events move to the next epoch."""
+    stale_resets.accept(id, actor(request), body.note)
+    return _present(Alert.objects.get(pk=id))
 
 
 def _present(alert: Alert) -> dict[str, Any]:

@@ -77,9 +77,9 @@ def meaning(alert: Alert | Group, amount: int = 1, is_cut: bool = False) -> Find
         return Finding("bad", "alert", wording.title(alert.kind), detail, "See system", reverse("console:overview"))
     if alert.kind == Kind.STALE_EVENTS:
         title = f"New events keep being stale for {many('aggregate')} in {stream}"
-        detail = "The producer may have started counting again. If these are only late, acknowledge to close this."
+        detail = "If the producer started counting again, accept the reset. If they are only late, acknowledge this."
         url = reverse("console:alert-group", query={"kind": alert.kind, "stream": stream})
-        return Finding("bad", "stale", title, detail, "See which", url)
+        return Finding("bad", "stale", title, detail, "Decide", url)
     if alert.kind == Kind.HOT_AGGREGATE:
         detail = "Its events come faster than one worker applies them. Look for a looping producer or a slow projector."
         url = reverse("console:alert-group", query={"kind": alert.kind, "stream": stream})

@@ -65,6 +65,11 @@ def findings(
 
 
 def _processes(health: Health, now: datetime) -> Iterator[Finding]:
+    if health.write_problem:
+        # The processes stand still for it, and have no fault of their own to report.
+        finding = alerts.meaning(Alert(kind=Alert.Kind.DATABASE_DOWN, stream="", destination=""))
+        yield finding._replace(title=f"{finding.title}: {health.write_problem}", action="", url="")
+        return
     starting = is_starting(health, now)
     if not clock_is_running(health, now) and not starting:
         detail = "Events are still stored, but retries and gap deadlines wait for it. Restart Inorder and read its log."
@@ -85,9 +90,6 @@ def _processes(health: Health, now: datetime) -> Iterator[Finding]:
         )
     for down in processes_down().filter(process__in=(wake.DELIVER, wake.OPERATE)) if health.workers else ():
         yield alerts.meaning(down)._replace(action="", url="")
-    if health.write_problem:
-        finding = alerts.meaning(Alert(kind=Alert.Kind.DATABASE_DOWN, stream="", destination=""))
-        yield finding._replace(title=f"{finding.title}: {health.write_problem}", action="", url="")
 
 
 def _operations(now: datetime) -> Iterator[Finding]:

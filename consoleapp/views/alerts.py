@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from django.contrib import messages
 from django.db.models import Max, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -15,7 +16,7 @@ from consoleapp.views.paging import PAGE_SIZE, page
 from consoleapp.views.screens import Screen, screen
 from ingest.alerts import incidents
 from ingest.models import Alert, Stream
-from ingest.recovery import housekeeping
+from ingest.recovery import Conflict, housekeeping, stale_resets
 from ingest.reports import alerts as reports
 from ingest.values.versions import whole_number
 
@@ -91,6 +92,24 @@ def acknowledge_group(request: HttpRequest, pk: int) -> HttpResponse:
     up_to = whole_number(request.POST.get("up_to"), max_digits=18) or pk
     get_object_or_404(Alert, pk=pk)
     act(request, partial(housekeeping.acknowledge_group, up_to=up_to), pk, done)
+    return redirect("console:alerts")
+
+
+@require_safe
+def confirm_reset(request: HttpRequest, pk: int) -> HttpResponse:
+    alert = get_object_or_404(Alert, pk=pk, kind=Alert.Kind.STALE_EVENTS)
+    try:
+        reset = stale_resets.preview(alert)
+    except Conflict as error:
+        messages.warning(request, str(error))
+        return redirect("console:alerts")
+    return Screen(request).show("alerts/reset", "alerts", alert=alert, reset=reset, amount=reset.later.count())
+
+
+@require_POST
+def accept_reset(request: HttpRequest, pk: int) -> HttpResponse:
+    get_object_or_404(Alert, pk=pk, kind=Alert.Kind.STALE_EVENTS)
+    act(request, stale_resets.accept, pk, "Reset accepted. Its events are queued to be decided again.")
     return redirect("console:alerts")
 
 

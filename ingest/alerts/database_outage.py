@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 _PROBE_SECONDS, _TELL_SECONDS = 10, 2
 _RETRY_AFTER = timedelta(seconds=30)
 AWAY = "it cannot be reached"
+# A full disk can make the server refuse new connections, and such an error has no SQLSTATE.
+_NO_ROOM_TO_CONNECT = ("could not write init file", "No space left on device")
 
 
 @cache
@@ -69,8 +71,8 @@ class OutageWatch:
         self._failing_since = self._failing_since or timezone.now()
         try:
             problem = disk.write_problem()
-        except Error:
-            problem = AWAY
+        except Error as error:
+            problem = disk.FULL if any(sign in str(error) for sign in _NO_ROOM_TO_CONNECT) else AWAY
         if problem:
             self._problem, self._clear_since = problem, None
         else:

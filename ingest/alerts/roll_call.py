@@ -58,7 +58,7 @@ class RollCall:
 
     def is_gone(self, process: str) -> bool:
         now, pulse = timezone.now(), Pulse.objects.filter(name=process).values_list("at", flat=True).first()
-        if process not in self._seen or self._seen[process][0] != pulse:
+        if process not in self._seen or self._seen[process][0] != pulse or self._seen[process][1] > now:
             self._seen[process] = pulse, now
         if gone := now - self._seen[process][1] >= GONE_AFTER:
             alert = Alert(kind=Alert.Kind.WORKERS_DOWN, process=process, opened_at=now)

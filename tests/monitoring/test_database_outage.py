@@ -1,6 +1,7 @@
 """PostgreSQL is full, read-only or away."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 from django.db import OperationalError, connection, transaction
@@ -31,9 +32,9 @@ def read_only():
 
 
 @contextmanager
-def away():
+def away(error="connection refused"):
     def refuse():
-        raise OperationalError
+        raise OperationalError(error)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(connection, "ensure_connection", refuse)
@@ -59,7 +60,15 @@ def run(inbox, paged, wait, settings, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize(("fault", "cause"), [(full, "full"), (read_only, "read-only"), (away, "reached")])
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (full, "full"),
+        (read_only, "read-only"),
+        (away, "reached"),
+        (partial(away, "FATAL:  could not write init file"), "full"),
+    ],
+)
 def test_two_clocks_page_each_outage_and_its_end_once(run, receiver, client, fault, cause):
     clocks = OutageWatch(), OutageWatch()
     for outages in (1, 2):

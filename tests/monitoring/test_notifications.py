@@ -124,7 +124,7 @@ def test_a_test_says_which_channel_failed(inbox, paged, receiver, viewer):
     assert "Add [alerts]" in viewer.get("/streams/plans").text
     paged()
     assert "Add [alerts]" not in viewer.get("/streams/plans").text
-    assert bearer("operator").post("/api/alerts/test").json() == {"webhook": None}
+    assert bearer("operator").post("/api/alerts/test", content_type="application/json").json() == {"webhook": None}
     receiver.answer = lambda message: 404
     with pytest.raises(CommandError, match="webhook answered HTTP 404"):
         call_command("test_alerts")

@@ -6,10 +6,12 @@ from django.utils import timezone
 from ingest.alerts import watching
 from ingest.models import Alert, StaleRun
 from ingest.recovery import baselines, housekeeping
-from tests.console.pages import read
+from tests.console.pages import read, submit
 from tests.monitoring.test_conditions import alerts
 from tests.monitoring.test_sender_gets_in import import_one
 from tests.support.engine import BY_TIME, LATEST, event
+from tests.support.people import bearer
+from tests.support.replays import promote, replay
 
 STALE = [("stale_events", "a")]
 
@@ -81,3 +83,29 @@ def test_events_that_say_they_are_old_open_none(inbox, play):
     play(stream, [41], occurred_at=now)
     assert play(stream, range(1, 9), occurred_at="2020-01-01T00:00:00Z") == []
     assert play(inbox(BY_TIME), [f"2020-01-0{day}T00:00:00Z" for day in (9, 1, 2, 3, 4, 5, 6)]) == []
+
+
+@pytest.mark.parametrize("from_baseline", [False, True])
+def test_accepting_the_reset_lets_the_new_counter_apply_and_survives_a_replay(inbox, play, operator, from_baseline):
+    stream = inbox(LATEST)
+    if from_baseline:
+        baselines.set_baselines(stream.name, [{"aggregate_id": "a", "version": 41, "state": {}}], "tester")
+    else:
+        play(stream, [41])
+    assert play(stream, [1, 2, 3, 4, 5]) == STALE
+    pk = Alert.objects.get().pk
+    assert (
+        f"/alerts/{pk}/confirm-reset"
+        in read(operator, operator.get(f"/alerts/mend/stale_events/{stream.name}").url).links()
+    )
+    assert "The highest is version 5" in read(operator, f"/alerts/{pk}/confirm-reset").text
+    submit(operator, f"/alerts/{pk}/accept-reset")
+    stream.work()
+    assert (stream.state("a"), alerts()) == ({"n": 5}, [])
+    assert bearer("operator").post(f"/api/alerts/{pk}/accept-reset", {}, "application/json").status_code == 409
+    assert play(stream, [6]) == []
+    assert (stream.aggregate("a").epoch, stream.state("a")) == (1, {"n": 6})
+    [its_page] = read(operator, "/alerts").links(href="/aggregate?")
+    assert "reset" in read(operator, its_page).text
+    promote(replay(stream))
+    assert stream.state("a") == {"n": 6}
