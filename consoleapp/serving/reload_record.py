@@ -40,7 +40,8 @@ class ReloadRecord:
         self._writes.put(partial(_end_refusal, self._service, "The service was reloaded."))
 
     def _write_all(self) -> None:
-        while write := self._writes.get():
+        while True:
+            write = self._writes.get()
             while not _is_done(write):
                 time.sleep(_RETRY_SECONDS)
 
