@@ -11,9 +11,11 @@ class ConsoleConfig(GuestConfig):
     def ready(self) -> None:
         from consoleapp.access import sessions
         from consoleapp.access.checks import check_first_token
-        from consoleapp.hosting.checks import check_host
+        from consoleapp.hosting.checks import check_database, check_deployed_database, check_host
 
         user_logged_in.connect(sessions.stamp)
         checks.register(check_first_token, checks.Tags.security, deploy=True)
         if is_hosted():
             checks.register(check_host)
+            checks.register(check_database, checks.Tags.database)
+            checks.register(check_deployed_database, deploy=True)

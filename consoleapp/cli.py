@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import django
+import psycopg
 from django.core.management import execute_from_command_line, find_commands
 from django.db import OperationalError
 
@@ -18,6 +19,7 @@ from consoleapp.embedded.folder import DataFolder
 from consoleapp.embedded.scratch import throwaway
 from consoleapp.installed import APPS
 from consoleapp.serving import schema
+from ingest.store import requirements
 
 # These leave the user's data alone: the first need no server, the second get a scratch folder in its place.
 SERVERLESS = {"check", "diffsettings", "findstatic", "init", "policies", "test_alerts"}
@@ -29,6 +31,8 @@ SCHEMA = {"dbshell", "makemigrations", "migrate", "showmigrations", "sqlmigrate"
 SCHEMA |= {"backup", "restore"}
 # These run for long beside others, sign nothing, and leave migrating to a deploy.
 BACKGROUND = {"clock", "consume", "work"}
+# These are the way out of a database that will not do. `restore` checks for itself, once it has counted connections.
+ON_ANY_DATABASE = {"backup", "dbshell", "restore"}
 
 
 def main() -> None:
@@ -67,10 +71,14 @@ def surroundings(arguments: list[str]) -> Iterator[None]:
     else:
         if command not in BACKGROUND:
             DataFolder.configured().make_secret_key()
+        embedded = not os.environ.get("DATABASE_URL")
+        if not embedded and command not in ON_ANY_DATABASE:
+            with contextlib.suppress(psycopg.OperationalError):  # the command reports it, or waits
+                if problem := requirements.unmet():
+                    raise SetupError(problem)
         if command in ("serve", "web"):  # they start the servers themselves, once the streams file has passed
             yield
             return
-        embedded = not os.environ.get("DATABASE_URL")
         with servers.running():
             if embedded and command not in SCHEMA:
                 django.setup()

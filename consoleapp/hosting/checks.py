@@ -1,15 +1,17 @@
 """What a host must provide. The streams file is left to `inorder activate`: a build or a test run has no secrets."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
 from django.core.checks import Error
+from django.db import DEFAULT_DB_ALIAS, connection
 from django.utils.module_loading import import_string
-from psycopg import IsolationLevel
+from psycopg import IsolationLevel, OperationalError
 
-from ingest.store import wake
+from ingest.store import requirements, wake
 
 _APPS = ("ingest", "consoleapp.hosting", "django.contrib.auth")
 _MIDDLEWARE = (
@@ -21,6 +23,23 @@ _MIDDLEWARE = (
 
 def check_host(**options: Any) -> list[Error]:
     return [Error(problem, hint=hint, id=f"inorder.E{number:03}") for number, problem, hint in _problems()]
+
+
+def check_database(databases: Collection[str] | None = None, **options: Any) -> list[Error]:
+    """As Django's own checks of a database, it runs for `migrate` and `check --database`."""
+    return _unmet() if DEFAULT_DB_ALIAS in (databases or ()) else []
+
+
+def check_deployed_database(databases: Collection[str] | None = None, **options: Any) -> list[Error]:
+    """For `check --deploy`, unless `check_database` runs too."""
+    return [] if DEFAULT_DB_ALIAS in (databases or ()) else _unmet()
+
+
+def _unmet() -> list[Error]:
+    with suppress(OperationalError):
+        if connection.vendor == "postgresql" and (problem := requirements.unmet()):
+            return [Error(problem, id="inorder.E008")]
+    return []
 
 
 def _problems() -> Iterator[tuple[int, str, str]]:

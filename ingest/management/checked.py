@@ -1,8 +1,11 @@
 from collections.abc import Iterable
+from contextlib import suppress
 
+import psycopg
 from django.core.management.base import CommandError
 
 from ingest.intake.kafka import client
+from ingest.store import requirements
 from ingest.streams import ConfigError, Configuration, Policy, configuration
 
 
@@ -12,6 +15,13 @@ def checked_configuration() -> Configuration:
         return configuration()
     except ConfigError as error:
         raise CommandError(error) from None
+
+
+def check_database() -> None:
+    """One that is away is left to the command, which may wait for it."""
+    with suppress(psycopg.OperationalError):
+        if problem := requirements.unmet():
+            raise CommandError(problem)
 
 
 def check_kafka(policies: Iterable[Policy]) -> None:

@@ -1,12 +1,16 @@
+import os
 from typing import Any
 
+import psycopg
+from django.core.management.base import CommandError
 from django.core.management.commands import check
 
 from ingest.management.checked import check_kafka, checked_configuration
+from ingest.store import requirements
 
 
 class Command(check.Command):
-    help = "Check the streams file, its secrets and projectors, and the site's settings."
+    help = "Check the streams file, its secrets and projectors, the database at DATABASE_URL, and the site's settings."
 
     def handle(self, *app_labels: Any, **options: Any) -> None:
         configuration = checked_configuration()
@@ -24,4 +28,16 @@ class Command(check.Command):
         for name, destination in configuration.destinations.items():
             target = destination.shown_url or destination.handler
             self.stdout.write(f"  {name}: sends the {destination.send} of {destination.stream} to {target}")
+        if os.environ.get("DATABASE_URL"):
+            self.check_database()
         super().handle(*app_labels, **options)
+
+    def check_database(self) -> None:
+        try:
+            problem = requirements.unmet()
+        except psycopg.OperationalError as error:
+            # A build checks the streams file with no database at hand.
+            self.stdout.write(f"The database was not checked: {error}")
+            return
+        if problem:
+            raise CommandError(problem)
