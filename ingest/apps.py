@@ -4,8 +4,6 @@ from typing import Any
 from django.apps import AppConfig
 from django.conf import settings
 
-from ingest.store import vigil
-
 
 def is_hosted() -> bool:
     """Whether Inorder runs inside another Django project, and not as its own site."""
@@ -31,5 +29,7 @@ class IngestConfig(GuestConfig):
     verbose_name = "Inorder"
 
     def ready(self) -> None:
+        from ingest.store import sessions
+
         if not is_hosted():
-            vigil.begin()
+            sessions.begin()

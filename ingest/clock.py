@@ -1,6 +1,7 @@
 """Keeps the deadlines, makes up for lost wake-ups, and stands in for workers that cannot work. Safe to run twice."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from datetime import datetime
@@ -17,7 +18,8 @@ from ingest.intake import refusals
 from ingest.models import Lease, Tally
 from ingest.operations import control
 from ingest.recovery import erasing
-from ingest.store import causes, counts, outages, wake
+from ingest.replay import ending
+from ingest.store import causes, counts, outages, rollbacks, timers, wake
 from ingest.streams import configuration
 from ingest.values import safe_errors
 
@@ -34,10 +36,14 @@ BEAT_SECONDS, CHORE_RETRY_SECONDS = 5, 10
 
 # Each with the seconds between its runs. One that returns True has more to do at the next tick.
 CHORES: dict[Callable[[], bool | None], float] = {
+    rollbacks.advance: 1,
     counts.fold: 2,
     causes.file: 1,
     watching.watch: 1,
+    timers.correct: 5,
     erasing.second_pass: 30,
+    # Once: only the code that was loaded last may outdate a replay.
+    ending.outdate_other_code: math.inf,
     **dict.fromkeys((counts.prune, causes.prune, refusals.prune, watching.prune, control.prune), 3600),
 }
 
@@ -76,7 +82,7 @@ class Clock:
             for name in set(Lease.objects.filter(stream__in=waiting).values_list("stream", flat=True)):
                 leases.take_back_abandoned(streams[name])
             self._see_to(wake.APPLY)
-        self._see_to_deliveries(now)
+        self._see_to_deliveries(timers.now())  # their times are on the database's clock
         if (due := jobs.next_long_work()) and due <= now:
             self._see_to(wake.OPERATE)
         self._do_chores()

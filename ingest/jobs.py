@@ -18,8 +18,9 @@ from ingest.delivery.sending import Sender
 from ingest.operations import running as operations
 from ingest.replay import running as replays
 from ingest.retention import sweeping
-from ingest.store import outages, vigil, wake
+from ingest.store import outages, rollbacks, sessions, wake
 from ingest.streams import configuration
+from ingest.upgrade import steps as upgrades
 from ingest.values import safe_errors
 
 logger = logging.getLogger(__name__)
@@ -41,17 +42,19 @@ def deliver() -> None:
     """Runs for as long as there is work: handing over would mean waiting for the slowest request."""
     with database_or_later():
         Sender(configuration(), stopping.is_set).run()
+        # Receivers now hold these revisions. The clock would take up to a second to note it.
+        rollbacks.advance()
 
 
 def operate() -> None:
-    """Bulk operations, replays and retention, a step of each in turn."""
+    """Bulk operations, replays, retention and upgrades, a step of each in turn."""
     deadline = time.monotonic() + JOB_SECONDS
     with database_or_later():
         while (due := next_long_work()) and (pause := (due - timezone.now()).total_seconds()) < JOB_SECONDS:
             if stopping.wait(max(pause, 0)) or time.monotonic() > deadline:
                 wake.now(wake.OPERATE)
                 return
-            if not sum(map(_try, (operations.step, replays.step, sweeping.step))):
+            if not sum(map(_try, (operations.step, replays.step, sweeping.step, upgrades.step))):
                 return
 
 
@@ -67,13 +70,14 @@ def _try(step: Callable[[], bool]) -> bool:
 
 
 def next_long_work() -> datetime | None:
-    return min(filter(None, (operations.next_due(), replays.next_due(), sweeping.next_due())), default=None)
+    times = (operations.next_due(), replays.next_due(), sweeping.next_due(), upgrades.next_due())
+    return min(filter(None, times), default=None)
 
 
 def stand_in(work: str) -> None:
     """Do one queue's job again and again, until its workers do."""
     stop_on_signals()
-    vigil.begin()
+    sessions.begin()
     neglected = wake.waiting_job(work)
     while subprocesses.parent_is_alive() and not stopping.wait(0.05):
         resolve_name(wake.JOBS[work])()

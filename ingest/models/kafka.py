@@ -9,9 +9,13 @@ class KafkaPartition(models.Model):
     stream = KeyField()
     topic = KeyField()
     partition = models.IntegerField()
-    # Written with the events. A database restored from a backup needs the messages after this one again.
+    # Written with the events.
     stored_offset = models.BigIntegerField(null=True)
     stored_at = models.DateTimeField(null=True)
+    # All before it is stored, or was passed over: by a transaction's marker, by an operator or by Kafka's retention.
+    next_offset = models.BigIntegerField(null=True)
+    # The database went back in time, so the group's offset may be past messages that are no longer stored.
+    must_rewind = models.BooleanField(db_default=False)
     # Offsets that the broker has and Inorder has not stored. Only the partition's owner measures it.
     lag = models.BigIntegerField(null=True)
     measured_at = models.DateTimeField(null=True)

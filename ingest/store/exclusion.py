@@ -10,6 +10,7 @@ from operator import itemgetter
 from django.db.models import F, QuerySet
 
 from ingest.models import Lease, Replay, Stream
+from ingest.store import sessions
 
 
 def keep_replays_still(stream: str) -> QuerySet[Replay]:
@@ -27,6 +28,7 @@ def keep_workers_out(stream: str, aggregate_ids: Collection[str] | None = None) 
     A batch that is being written is waited for. Any other loses its lease, and is decided again later.
     Take this before any lock on an event, as workers do.
     """
+    sessions.check_if_borrowed()
     row = Stream.objects.select_for_update().get(name=stream)
     leases = Lease.objects.filter(stream=stream)
     (leases if aggregate_ids is None else leases.filter(aggregate_ids__has_any_keys=list(aggregate_ids))).delete()

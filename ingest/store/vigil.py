@@ -15,7 +15,6 @@ from weakref import WeakKeyDictionary
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.signals import connection_created
 
 IDLE_LIMIT = "idle_in_transaction_session_timeout = '15s'"
 # A server that is still sending a result is not idle.
@@ -27,11 +26,6 @@ _kept: WeakKeyDictionary[psycopg.Connection[Any], int] = WeakKeyDictionary()
 _threads: dict[int, Thread] = {}
 
 
-def begin() -> None:
-    """For the connections opened from now on. In a host project, only Inorder's own processes ask for it."""
-    connection_created.connect(_keep)
-
-
 def allow(span: timedelta) -> None:
     """In this transaction a user's code may run that long, and keep the interpreter from the thread meanwhile."""
     milliseconds = min(int(span.total_seconds() + 15) * 1000, 2**31 - 1)
@@ -39,9 +33,7 @@ def allow(span: timedelta) -> None:
         cursor.execute("SELECT set_config('idle_in_transaction_session_timeout', %s, true)", [str(milliseconds)])
 
 
-def _keep(connection: BaseDatabaseWrapper, **_: object) -> None:
-    if connection.alias != DEFAULT_DB_ALIAS:
-        return
+def keep(connection: BaseDatabaseWrapper) -> None:
     driver = connection.connection
     with connection.wrap_database_errors:
         driver.execute(f"SET {IDLE_LIMIT}; SET {_UNREAD_LIMIT}", prepare=False)

@@ -1,4 +1,4 @@
-"""Tells the workers that there is work. Redis carries nothing else, so a lost wake-up only costs time."""
+"""Tells the workers that there is work. The work itself is in PostgreSQL, so a lost wake-up only costs time."""
 
 import contextlib
 import logging
@@ -35,6 +35,11 @@ def queue(work: str) -> Queue | None:
     """None when the service runs without Redis."""
     name = queue_name(work)
     return _impatient_queue(name) if name in getattr(settings, "RQ_QUEUES", {}) else None
+
+
+def reachable_queue() -> Queue | None:
+    """Any of the queues, for its connection. None also while Redis is known to be away."""
+    return None if time.monotonic() < _away_until else queue(APPLY)
 
 
 @cache

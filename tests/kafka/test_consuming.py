@@ -108,14 +108,15 @@ def test_a_consumer_killed_between_the_store_and_the_commit_applies_nothing_twic
 
 
 @contextmanager
-def database_away():
+def database_away(spare=0):
     """Ends every connection to the test's database, and refuses new ones."""
     name, options = connection.settings_dict["NAME"], connection.get_connection_params()
     connection.close()
     with psycopg.connect(**options | {"dbname": "postgres", "cursor_factory": None}, autocommit=True) as admin:
         admin.execute(f'ALTER DATABASE "{name}" ALLOW_CONNECTIONS false')
         try:
-            admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+            others = "FROM pg_stat_activity WHERE datname = %s AND pid <> %s"
+            admin.execute(f"SELECT pg_terminate_backend(pid) {others}", [name, spare])
             yield
         finally:
             admin.execute(f'ALTER DATABASE "{name}" ALLOW_CONNECTIONS true')

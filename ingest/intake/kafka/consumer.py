@@ -7,6 +7,7 @@ what was stored. So every fault ends in a redelivery at worst, which the inbox t
 import logging
 import time
 from contextlib import closing
+from functools import partial
 from threading import Event
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -48,6 +49,8 @@ class StreamConsumer:
         self._batch: list[messages.Fetched] = []
         # Per partition, the last offset that is stored and not yet committed.
         self._uncommitted: dict[int, int] = {}
+        # Per partition that was rewound and has given no message since, where to. librdkafka's position lags that.
+        self._rewound: dict[int, int] = {}
         self._paused: set[int] = set()
         self._is_held = self._database_is_away = False
         self._problem, self._problem_is_new = "", False
@@ -76,14 +79,21 @@ class StreamConsumer:
             if error := message.error():
                 self._note(error)
                 continue
-            self._batch.append(fetched := messages.read(self._policy, message, timezone.now()))
+            # As the broker's last answer to a fetch gave it.
+            log_start, _ = self._kafka.get_watermark_offsets(
+                TopicPartition(self._topic, message.partition()), cached=True
+            )
+            self._batch.append(fetched := messages.read(self._policy, message, timezone.now(), log_start))
+            self._rewound.pop(fetched.partition, None)
             if (size := size + len(fetched.arrival.body) + len(fetched.arrival.headers)) >= BATCH_BYTES:
                 return
 
     def _use_database(self) -> None:
+        is_report_due = time.monotonic() >= self._next_report
         try:
-            self._store()
-            if time.monotonic() >= self._next_report:
+            if self._batch or is_report_due:
+                self._rewind_and_store()
+            if is_report_due:
                 self._commit()
                 self._report()
         except Error as error:
@@ -97,13 +107,50 @@ class StreamConsumer:
         else:
             self._database_is_away = False
 
+    def _rewind_and_store(self) -> None:
+        try:
+            self._rewind()
+            self._store()
+        except KafkaException as error:
+            self._note(error.args[0])
+            self._next_try = time.monotonic() + RETRY_SECONDS
+
+    def _rewind(self) -> None:
+        """After a rollback, back to what the database holds."""
+        name, topic = self._policy.name, self._topic
+        if not progress.to_rewind(name, topic):
+            return
+        progress.list_partitions(name, topic, len(lag.describe(self._kafka, topic).partitions))
+        wanted = progress.to_rewind(name, topic)
+        # Storing these would hide what is missing before them.
+        self._batch = [one for one in self._batch if one.partition not in wanted]
+        self._uncommitted = {number: offset for number, offset in self._uncommitted.items() if number not in wanted}
+        for number in wanted.keys() & {one.partition for one in self._kafka.assignment()}:
+            self._rewound[number] = offset = self._move_back(number, wanted[number])
+            progress.note_rewound(name, topic, number)
+            logger.warning("%s reads partition %s of %s again from offset %s", name, number, topic, offset)
+
+    def _move_back(self, number: int, offset: int | None) -> int:
+        """An operator may have moved the group further back."""
+        if offset is None:
+            offset, _ = self._kafka.get_watermark_offsets(TopicPartition(self._topic, number), lag.TIMEOUT_SECONDS)
+        committed = lag.committed(self._kafka, self._topic, number)
+        place = TopicPartition(self._topic, number, offset if committed is None else min(offset, committed))
+        # Committed too, for whoever has the partition next.
+        [answer] = self._kafka.commit(offsets=[place], asynchronous=False)
+        if answer.error:
+            raise KafkaException(answer.error)
+        self._kafka.seek(place)
+        return place.offset
+
     def _store(self) -> None:
         if not self._batch:
             return
         name, limit = self._policy.name, self._policy.max_backlog
         self._is_held = limit is not None and counts.totals(name)[name][State.PENDING] > limit
         if not self._is_held:
-            self._uncommitted |= progress.store(self._policy, self._topic, self._batch)
+            committed = partial(lag.committed, self._kafka, self._topic)
+            self._uncommitted |= progress.store(self._policy, self._topic, self._batch, committed)
             self._batch = []
 
     def _commit(self) -> None:
@@ -132,9 +179,9 @@ class StreamConsumer:
         self._paused = wanted
 
     def _report(self) -> None:
-        survey = None
+        survey, in_hand = None, {one.partition: one.offset for one in reversed(self._batch)}
         try:
-            survey = lag.survey(self._kafka, self._topic, {one.partition: one.offset for one in reversed(self._batch)})
+            survey = lag.survey(self._kafka, self._topic, self._rewound | in_hand)
         except KafkaException as error:
             self._note(error.args[0])
         # librdkafka tells of some faults only once, so one stands until partitions are seen to be read.
@@ -142,6 +189,8 @@ class StreamConsumer:
             self._problem = ""
         self._problem_is_new, self._next_report = False, time.monotonic() + REPORT_SECONDS
         progress.report(self._policy.name, self._topic, survey, self._is_held, self._problem)
+        if survey:
+            progress.note_positions(self._policy.name, self._topic, survey, in_hand)
 
     def _note(self, error: KafkaError) -> None:
         if error.fatal():
@@ -163,4 +212,5 @@ class StreamConsumer:
         gone = {one.partition for one in partitions}
         # librdkafka would keep them paused if they came back.
         self._pause(self._paused - gone)
+        self._rewound = {number: offset for number, offset in self._rewound.items() if number not in gone}
         self._uncommitted = {number: offset for number, offset in self._uncommitted.items() if number not in gone}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, TopicPartition
+from confluent_kafka.admin import TopicMetadata
 
 TIMEOUT_SECONDS = 3.0
 
@@ -13,16 +14,17 @@ class Survey(NamedTuple):
     partitions: int
     # Of those that this consumer owns, and that have a leader to ask.
     lags: dict[int, int]
+    # Of the same: the offsets that each has now, and the next one to store where the group has a place.
+    logs: dict[int, range]
+    reached: dict[int, int]
 
 
 def survey(consumer: Consumer, topic: str, unstored: Mapping[int, int]) -> Survey:
     """`unstored` has, per partition, the first offset that was fetched and still waits for the store."""
-    found = consumer.list_topics(topic, timeout=TIMEOUT_SECONDS).topics[topic]
-    if found.error:
-        raise KafkaException(found.error)
+    found = describe(consumer, topic)
     led = {number for number, partition in found.partitions.items() if partition.leader >= 0}
     if not (own := [one for one in consumer.assignment() if one.partition in led]):
-        return Survey(len(found.partitions), {})
+        return Survey(len(found.partitions), {}, {}, {})
 
     def edge(which: int) -> dict[int, int]:
         # As times, these two mean the ends of the log. It takes one request a broker, not one a partition.
@@ -35,7 +37,22 @@ def survey(consumer: Consumer, topic: str, unstored: Mapping[int, int]) -> Surve
         reached |= _offsets(consumer.committed(idle, timeout=TIMEOUT_SECONDS))
     starts, ends = edge(OFFSET_BEGINNING), edge(OFFSET_END)
     lags = {number: max(end - max(reached.get(number, 0), starts.get(number, 0)), 0) for number, end in ends.items()}
-    return Survey(len(found.partitions), lags)
+    logs = {number: range(start, ends[number]) for number, start in starts.items() if number in ends}
+    return Survey(len(found.partitions), lags, logs, reached)
+
+
+def describe(consumer: Consumer, topic: str) -> TopicMetadata:
+    found = consumer.list_topics(topic, timeout=TIMEOUT_SECONDS).topics[topic]
+    if found.error:
+        raise KafkaException(found.error)
+    return found
+
+
+def committed(consumer: Consumer, topic: str, partition: int) -> int | None:
+    [answer] = consumer.committed([TopicPartition(topic, partition)], timeout=TIMEOUT_SECONDS)
+    if answer.error:
+        raise KafkaException(answer.error)
+    return answer.offset if answer.offset >= 0 else None
 
 
 def _offsets(answers: Iterable[TopicPartition]) -> dict[int, int]:

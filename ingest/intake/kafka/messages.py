@@ -21,16 +21,18 @@ class Fetched(NamedTuple):
     partition: int
     offset: int
     arrival: Arrival
+    # The first offset that the partition still had when this was fetched.
+    log_start: int
 
 
-def read(policy: Policy, message: Message, now: datetime) -> Fetched:
+def read(policy: Policy, message: Message, now: datetime, log_start: int) -> Fetched:
     topic, partition, offset = message.topic(), message.partition(), message.offset()
     assert topic is not None and partition is not None and offset is not None
     key, value, (clock, timestamp) = message.key(), message.value(), message.timestamp()
     timestamp = -1 if clock == TIMESTAMP_NOT_AVAILABLE else timestamp
     headers = records.headers(topic, partition, offset, timestamp, key, _own_headers(message), value is None)
     [arrival] = read_request(policy, [(value or b"").removeprefix(codecs.BOM_UTF8)], headers, now)
-    return Fetched(partition, offset, arrival)
+    return Fetched(partition, offset, arrival, log_start)
 
 
 def _own_headers(message: Message) -> records.Pairs | None:

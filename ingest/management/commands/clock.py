@@ -5,7 +5,7 @@ from django.core.management.base import BaseCommand
 from ingest import crashes, jobs
 from ingest.clock import Clock
 from ingest.management.checked import checked_configuration
-from ingest.store import vigil
+from ingest.store import sessions
 
 
 class Command(BaseCommand):
@@ -13,7 +13,7 @@ class Command(BaseCommand):
     requires_system_checks = ()
 
     def handle(self, *args: Any, **options: Any) -> None:
-        vigil.begin()
+        sessions.begin()
         checked_configuration()
         jobs.stop_on_signals()
         with crashes.logged():

@@ -4,6 +4,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from ingest import crashes, jobs
 from ingest.management.checked import check_kafka, checked_configuration
+from ingest.store import sessions
 
 
 class Command(BaseCommand):
@@ -14,6 +15,7 @@ class Command(BaseCommand):
         parser.add_argument("streams", nargs="*", metavar="STREAM", help="Default: every stream with a kafka key.")
 
     def handle(self, *args: Any, streams: list[str], **options: Any) -> None:
+        sessions.begin()
         known = {name: policy for name, policy in checked_configuration().streams.items() if policy.kafka}
         if not known:
             raise CommandError("No stream has a kafka key.")

@@ -8,7 +8,8 @@ from rq.serializers import JSONSerializer
 from ingest.alerts import lookout
 from ingest.apps import is_hosted
 from ingest.management.checked import checked_configuration
-from ingest.store import vigil, wake
+from ingest.replay import code
+from ingest.store import sessions, wake
 from ingest.values import garbage
 from ingest.worker import Worker
 
@@ -22,8 +23,10 @@ class Command(BaseCommand):
         parser.add_argument("queue", choices=list(wake.JOBS))
 
     def handle(self, *args: Any, queue: str, **options: Any) -> None:
-        vigil.begin()
+        sessions.begin()
         checked_configuration()
+        if queue == wake.OPERATE:
+            code.take_snapshots()
         if wake.queue(queue) is None:
             if is_hosted():
                 raise CommandError(
