@@ -10,8 +10,18 @@ from django.db import connection
 from consoleapp.backup import tools
 from consoleapp.embedded import SetupError
 from ingest.models import Event
+from ingest.store import sql
 
 _MAGIC = b"PGDMP"
+# A hosted database comes with tables of its provider's. One of Inorder's own that cannot be read must fail the backup.
+_UNREADABLE = """
+    SELECT format('%I.%I', nspname, relname) FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'S', 'm') AND nspname !~ '^(pg_|information_schema$)'
+    AND relowner <> (SELECT relowner FROM pg_class WHERE oid = 'ingest_event'::regclass)
+    AND NOT (nspname = current_schema() AND relname ~ '^(ingest|consoleapp|auth|django)_')
+    AND NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+             AND NOT row_security_active(c.oid))
+"""
 
 
 def save(file: Path) -> None:
@@ -19,6 +29,7 @@ def save(file: Path) -> None:
     if Event._meta.db_table not in connection.introspection.table_names():
         raise SetupError("This database has no tables of Inorder's. Check INORDER_DATA and DATABASE_URL.")
     command, env = tools.aimed("pg_dump")
+    command += [f"--exclude-table={name}" for (name,) in sql.run(_UNREADABLE)]
     try:
         if file.exists() and not _may_replace(file):
             raise SetupError(f"{file} exists and is no backup, so it was left as it is. Name another file.")

@@ -6,7 +6,6 @@ import stat
 import psycopg
 import pytest
 from django.db import connection
-from django.utils import timezone
 
 from ingest.models import KafkaPartition, Projection, Stream
 from ingest.recovery import baselines, destinations, erasing
@@ -14,7 +13,7 @@ from tests.support import replays
 from tests.support.engine import HISTORY, LATEST, SEQUENCE, event
 
 pytestmark = pytest.mark.django_db(transaction=True)
-CHANGED = {"ingest_destination", "ingest_auditentry", "ingest_stream"}
+CHANGED = {"ingest_destination", "ingest_auditentry", "ingest_stream", "ingest_history", "ingest_kafkapartition"}
 
 
 def contents(url):
@@ -30,7 +29,7 @@ def test_restore_gives_back_everything_or_changes_nothing(inbox, receiver, make_
     inbox.configure("destinations.books", receiver.table("ledger"))
     plans.send(event("a", 2), event("a", 1), event("a", 2), {"id": "unreadable"})
     ledger.send(event("a", 1), event("a", 3))
-    KafkaPartition.objects.create(stream="plans", topic="t", partition=3, stored_offset=41, stored_at=timezone.now())
+    KafkaPartition.objects.create(stream="plans", topic="t", partition=3, stored_offset=41, next_offset=42)
     address, mark, query = os.environ["DATABASE_URL"].partition("?")
     live = f"{address.rpartition('/')[0]}/{connection.settings_dict['NAME']}{mark}{query}"
     streams, file = settings.INORDER_STREAMS.read_text(), tmp_path / "a backup"
@@ -65,7 +64,7 @@ def test_restore_gives_back_everything_or_changes_nothing(inbox, receiver, make_
     assert "Nothing was restored" in target.run("restore", cut, "--replace").stderr
     assert contents(url) == changed
     assert target.run("restore", file, "--replace").returncode == 0
-    assert contents(url)["ingest_kafkapartition"] == before["ingest_kafkapartition"]
+    assert contents(url)["ingest_kafkapartition"] == after["ingest_kafkapartition"]
 
 
 def test_after_a_restore_each_change_passes_the_revisions_that_receivers_may_hold(inbox):

@@ -4,12 +4,12 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from consoleapp.backup import restoring
+from consoleapp.backup import contents, restoring
 from consoleapp.management import shell
 from consoleapp.serving import schema
 from ingest.models import Destination, KafkaPartition
 from ingest.recovery import audit
-from ingest.store import sql
+from ingest.store import requirements, rollbacks, sql
 from ingest.streams import ConfigError
 from ingest.streams.config import loading
 
@@ -26,7 +26,7 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, file: Path, replace: bool, ignore_connections: bool, **options: Any) -> None:
-        taken_at = restoring.taken_at(file)
+        backup = contents.read(file)
         try:
             destinations = loading.destination_streams(Path(settings.INORDER_STREAMS))
         except ConfigError as error:
@@ -37,14 +37,20 @@ class Command(BaseCommand):
                     f"The database is in use (other connections: {others}). Stop every Inorder process first. "
                     "If the connections are not Inorder's, add --ignore-connections."
                 )
+            if problem := requirements.unmet():
+                raise CommandError(problem)
             if not replace and (tables := restoring.tables_with_data()):
                 raise CommandError(
                     f"The database has data (in {', '.join(tables[:3])}). Back it up, then add --replace to lose it."
                 )
-            restoring.restore(file, destinations)
-            self.stdout.write(f"Restored the backup of {taken_at}.")
+            chosen = contents.select(backup)
+            restoring.restore(file, chosen, destinations)
+            self.stdout.write(f"Restored the backup of {backup.taken_at}.")
+            if chosen.tables_left_out:
+                self.stdout.write(f"Left out, as they are not Inorder's: {', '.join(chosen.tables_left_out)}.")
             schema.apply_migrations()
-        audit.record(shell.actor(), "restore_backup", f"The backup of {taken_at}.")
+            rollbacks.begin_again()
+        audit.record(shell.actor(), "restore_backup", f"The backup of {backup.taken_at}.")
         sql.run("ANALYZE")
         self.say_what_is_next()
 
@@ -55,8 +61,10 @@ class Command(BaseCommand):
         say("Each aggregate's revision jumps to over 10^12 at its next change: receivers need a 64-bit column for it.")
         say("Have the producers send again all that they sent since then, and repeat any erasure made since.")
         if partitions := list(KafkaPartition.objects.order_by("stream", "topic", "partition")):
-            say("Before you start Inorder, rewind each stream's Kafka group to these offsets, or earlier:")
+            say(
+                "Inorder will read Kafka again from these offsets, and other partitions of these topics from the start:"
+            )
             for one in partitions:
-                offset = "earliest" if one.stored_offset is None else one.stored_offset + 1
+                offset = "earliest" if one.next_offset is None else one.next_offset
                 say(f"  {one.stream}: topic {one.topic}, partition {one.partition}, offset {offset}")
-        say("If a stream reads a Kafka partition that is not listed here, rewind that to its earliest offset.")
+        say("If a stream reads a Kafka topic that is not listed here, move its group back to the earliest offsets.")
