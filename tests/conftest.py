@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis.internal.conjecture import providers
 
-from tests.support.engine import inbox, wait  # noqa: F401
+from tests.support.engine import inbox, prune, wait  # noqa: F401
 from tests.support.receiver import receiver  # noqa: F401
 from tests.support.service import Service
 from tests.support.stopwatch import stopwatch  # noqa: F401

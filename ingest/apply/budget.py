@@ -1,6 +1,7 @@
 """Keeps a batch's projecting within its time, its memory and its lease."""
 
 import time
+from collections.abc import Sequence
 
 from ingest.apply import leases
 from ingest.apply.claiming import MAX_BYTES, MAX_EVENTS, Batch
@@ -38,7 +39,7 @@ class BatchProjector(StreamProjector):
         # Each event's resulting state is kept until the write, for its deliveries.
         return not self._calls or (now - self._began < BUDGET_SECONDS and self._bytes < 2 * MAX_BYTES)
 
-    def project(self, state: bytes | None, event: Event) -> bytes:
+    def project(self, state: bytes | None, event: Event, below: Sequence[Event] = ()) -> bytes:
         now = time.monotonic()
         # A refold can outlast the lease that its batch began with.
         if now - self._renewed > _RENEW_EVERY_SECONDS:
@@ -46,6 +47,6 @@ class BatchProjector(StreamProjector):
             self._renewed = now
         self._calls += 1
         self._turn_began.setdefault(event.aggregate_id, now)
-        state = super().project(state, event)
+        state = super().project(state, event, below)
         self._bytes += len(state)
         return state

@@ -3,18 +3,24 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ingest.ordering import partial
 from ingest.ordering.facts import Aggregate, Event
 from ingest.streams import Policy
 
 
 def payloads(policy: Policy, aggregates: Iterable[Aggregate]) -> Iterator[Event]:
+    is_plain = policy.ordering == "latest" and not (
+        policy.runs_users_code or policy.has_ties or partial.is_used(policy)
+    )
     for aggregate in aggregates:
-        if policy.ordering == "latest" and not policy.runs_users_code and not policy.has_ties:
+        if is_plain:
             yield from _rising(aggregate)
             continue
         yield from aggregate.arrivals
         if policy.has_ties:
             yield from aggregate.twins
+        if aggregate.head:
+            yield aggregate.head
         if aggregate.line:
             yield from _released(aggregate, policy.first_version)
 

@@ -19,7 +19,7 @@ def events(policy: Policy, aggregate_id: str, payloads: Payloads, newest_first: 
     place = {"epoch": 2**63 - 1 if newest_first else -1, "version": "", "id": 0}
     while rows := sql.run(page, {"stream": policy.name, "aggregate": aggregate_id} | place):
         found = [event for event in map(queries.to_event, rows) if policy.projects(event.version, event.type)]
-        payloads.prefetch(found)
+        payloads.prefetch_page(found)
         yield from found
         place = {"epoch": rows[-1][3], "version": rows[-1][4], "id": rows[-1][0]}
 

@@ -10,7 +10,8 @@ from ingest.apply import expecting, queries
 from ingest.apply.claiming import MAX_BYTES, Batch
 from ingest.apply.payloads import Payloads
 from ingest.models import Decision
-from ingest.ordering.facts import Aggregate, Blockage, Event, Snapshot, Span
+from ingest.ordering import partial
+from ingest.ordering.facts import Aggregate, Blockage, Event, Removed, Snapshot, Span
 from ingest.ordering.resets import epoch_of
 from ingest.store import epochs, importing, sql
 from ingest.streams import Policy
@@ -59,6 +60,10 @@ class Loaded:
             self._load_holds(arrivals)
         if self.policy.ordering != "none":
             self._load_twins(arrivals)
+            self._load_past([event for event in arrivals if _reaches_back(self.aggregates[event.aggregate_id], event)])
+        for task in self.batch.tasks:
+            if task.trigger == Trigger.BASELINE:
+                self.aggregates[task.aggregate_id].is_rebased = True
         if self.policy.ordering == "sequence":
             self._load_lines()
         self.payloads.prefetch(expecting.payloads(self.policy, self.aggregates.values()))
@@ -71,8 +76,9 @@ class Loaded:
     def _load_projections(self, is_preview: bool) -> None:
         """The aggregates whose states do not fit leave the batch. Their tasks stay queued."""
         policy, batch = self.policy, self.batch
-        # Under `latest` only a stale event's message needs the old state.
-        needs_state = policy.ordering != "latest" or any(one.send == "events" for one in policy.sends_to)
+        # Under `latest` only a merge and a stale event's message need the old state.
+        needs_state = policy.ordering != "latest" or partial.merges(policy)
+        needs_state |= any(one.send == "events" for one in policy.sends_to)
         for id in load_projections(
             policy, batch.generation, self.aggregates, needs_state and not is_preview, MAX_BYTES
         ):
@@ -118,11 +124,24 @@ class Loaded:
             event for event in arrivals if self.aggregates[event.aggregate_id].twins or event.trigger != Trigger.FIRST
         ]:
             self._note(sql.run(queries.DECISIONS_AT, positions(contested)))
-        # The event that a withdrawal falls back to may be of any version.
-        if self.policy.ordering == "latest" and (
-            ids := {e.aggregate_id for e in arrivals if e.trigger == Trigger.WITHDRAWAL}
-        ):
+        # A tie of any version may lie under a partial snapshot, or be what a withdrawal falls back to.
+        ids = [event.aggregate_id for event in arrivals if event.trigger == Trigger.WITHDRAWAL]
+        if self.policy.has_ties and (ids := list(self.aggregates) if partial.is_used(self.policy) else ids):
             self._note(sql.run(queries.DECISIONS_AHEAD, self._stream | queries.LINES([(id, *_START, 0) for id in ids])))
+
+    def _load_past(self, late: list[Event]) -> None:
+        """What only the events at or below their aggregate's version need."""
+        if not late:
+            return
+        positions = queries.POSITIONS(list({(e.aggregate_id, e.epoch, encode(e.version), 0) for e in late}))
+        for id, epoch, version, *rest in sql.run(queries.REMOVED, self._stream | positions):
+            aggregate = self.aggregates[id]
+            aggregate.removed = [*aggregate.removed, Removed((epoch, decode(version)), *rest)]
+        if partial.is_used(self.policy):
+            heads = [now.event_pk for event in late if (now := self.aggregates[event.aggregate_id].current)]
+            for head in map(self._event, sql.run(queries.EVENTS, {"ids": sql.Array("int8", heads)})):
+                if head.aggregate_id in self.aggregates:
+                    self.aggregates[head.aggregate_id].head = head
 
     def _note(self, decisions: list[Any]) -> None:
         for id, number, kind, epoch, first, last, event_pk in sorted(decisions, key=itemgetter(1)):
@@ -162,8 +181,6 @@ class Loaded:
     def _load_lines(self) -> None:
         """A line that cannot move is loaded only as far as its first event, so parked events cost nothing."""
         asked = {task.aggregate_id for task in self.batch.tasks if task.trigger != Trigger.FIRST}
-        for task in self.batch.tasks:
-            self.aggregates[task.aggregate_id].is_rebased |= task.trigger == Trigger.BASELINE
         movers = asked | {id for id, aggregate in self.aggregates.items() if _may_move(aggregate)}
         longest = min(LONGEST_LINE, _ALL_LINES // max(len(movers), 1))
         lengths = {id: longest if id in movers else 1 for id in self.aggregates}
@@ -218,6 +235,11 @@ def arrival(event_pk: int, trigger: str) -> Event | None:
 
 def _stored_position(aggregate: Aggregate) -> tuple[int, str | None]:
     return (aggregate.current.epoch, encode(aggregate.current.version) or "") if aggregate.current else _START
+
+
+def _reaches_back(aggregate: Aggregate, event: Event) -> bool:
+    current = aggregate.current
+    return bool(current and None not in (current.version, event.version) and event.position <= current.position)
 
 
 def _is_due(event: Event, trigger: str) -> bool:

@@ -1,6 +1,6 @@
 """The stored bytes of a batch's events."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ingest.apply.claiming import MAX_BYTES
@@ -20,24 +20,30 @@ class Payloads:
         self._policy = policy
         self._standings: dict[int, Standing] = {}
         self._loaded: dict[int, tuple[bytes, str]] = {}
+        self._page: dict[int, tuple[bytes, str]] = {}
         # Events of one request share their headers.
         self._headers: dict[str, dict[str, str]] = {}
 
     def prefetch(self, events: Iterable[Event]) -> None:
         """Replace what is held with as many of `events` as a batch has room for."""
-        room, wanted = 2 * MAX_BYTES, []
-        for event in events:
-            if (room := room - event.size) < 0:
-                break
-            wanted.append(event.pk)
-        self._loaded = _fetch(wanted)
+        self._loaded, self._page = _fetch_what_fits(events), {}
+
+    def prefetch_page(self, events: Iterable[Event]) -> None:
+        """A page of one aggregate's history, which must not displace the rest of the batch."""
+        self._page = _fetch_what_fits(event for event in events if event.pk not in self._loaded)
 
     def document(self, event: Event) -> dict[str, Any]:
         """A fresh `{body, headers}`, which a projector may change without harm."""
-        body, headers = self._loaded.get(event.pk) or _fetch([event.pk])[event.pk]
+        return reading.content(self._policy, *self._payload(event.pk))
+
+    def headers(self, event_pk: int) -> Mapping[str, str]:
+        return self._payload(event_pk)[1]
+
+    def _payload(self, pk: int) -> tuple[bytes, Mapping[str, str]]:
+        body, headers = self._loaded.get(pk) or self._page.get(pk) or _fetch([pk])[pk]
         if headers not in self._headers:
             self._headers[headers] = exact_json.decoder.decode(headers)
-        return reading.content(self._policy, body, self._headers[headers])
+        return body, self._headers[headers]
 
     def standing(self, event: Event) -> Standing:
         if not self._policy.has_ties:
@@ -56,6 +62,15 @@ class Payloads:
         compared = document if policy.preset_ties and policy.preset_ties.follows else {}
         id = broker.sortable_id(event.id, document["headers"])
         return Standing(ranking.rank(policy, document), data, ranking.preset_rank(policy, document), compared, id)
+
+
+def _fetch_what_fits(events: Iterable[Event]) -> dict[int, tuple[bytes, str]]:
+    room, wanted = 2 * MAX_BYTES, []
+    for event in events:
+        if (room := room - event.size) < 0:
+            break
+        wanted.append(event.pk)
+    return _fetch(wanted)
 
 
 def _fetch(pks: list[int]) -> dict[int, tuple[bytes, str]]:

@@ -1,13 +1,17 @@
 """Runs a stream's upcasters and projector for the ordering rules."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import contextmanager, nullcontext
+from functools import reduce
 from typing import Any
 
 from ingest.apply import history, projectors
 from ingest.apply.payloads import Payloads
-from ingest.ordering.facts import Event, Failure, Standing
-from ingest.streams import Policy, reading
+from ingest.ordering import partial
+from ingest.ordering.facts import WHOLE, Event, Failure, KeyPath, Standing
+from ingest.streams import Policy, broker, reading
+from ingest.streams.presets.preset import guarded
 from ingest.values import durations, exact_json, tracebacks
 from ingest.values.errors import Invalid
 from ingest.values.time_limit import Overran, TimeLimit
@@ -19,23 +23,30 @@ class StreamProjector:
     def __init__(self, policy: Policy, payloads: Payloads, limit: TimeLimit) -> None:
         self._policy, self._payloads, self._limit = policy, payloads, limit
         self.duration_ms: float | None = None
+        self._paths: dict[int, Set[KeyPath]] = {}
 
     def has_time_for(self, event: Event) -> bool:
         return True
 
-    def project(self, state: bytes | None, event: Event) -> bytes:
+    def project(self, state: bytes | None, event: Event, below: Sequence[Event] = ()) -> bytes:
         self.duration_ms = None
         if not self._policy.runs_users_code:
-            return self._next_state(state, event)
+            return self._next_state(state, event, below)
         began = time.perf_counter()
         try:
-            with self._limit.call():
-                return self._next_state(state, event)
-        except Overran as error:
-            message = f"The projector took longer than {durations.show(self._policy.projector_timeout)}."
-            raise Failure(message, tracebacks.trace(error), disruptive=True) from None
+            with self._in_time():
+                return self._next_state(state, event, below)
         finally:
             self.duration_ms = (time.perf_counter() - began) * 1000
+
+    def paths(self, event: Event) -> Set[KeyPath]:
+        if event.pk not in self._paths:
+            with self._in_time():
+                self._paths[event.pk] = self._paths_of(event)
+        return self._paths[event.pk]
+
+    def partition(self, event_pk: int) -> str | None:
+        return self._payloads.headers(event_pk).get(broker.PARTITION)
 
     def standing(self, event: Event) -> Standing:
         return self._payloads.standing(event)
@@ -46,15 +57,41 @@ class StreamProjector:
     def baseline_state(self, aggregate_id: str) -> bytes:
         return history.baseline_state(self._policy, aggregate_id)
 
-    def _next_state(self, state: bytes | None, event: Event) -> bytes:
+    @contextmanager
+    def _in_time(self) -> Iterator[None]:
+        try:
+            with self._limit.call() if self._policy.runs_users_code else nullcontext():
+                yield
+        except Overran as error:
+            message = f"The projector took longer than {durations.show(self._policy.projector_timeout)}."
+            raise Failure(message, tracebacks.trace(error), disruptive=True) from None
+
+    def _paths_of(self, event: Event) -> Set[KeyPath]:
+        if partial.merges(self._policy):
+            return set(projectors.merged_paths(self._data(event)))
+        assert self._policy.sender and self._policy.sender.is_partial
+        try:
+            is_partial = guarded(
+                "the preset's is_partial", self._policy.sender.is_partial, self._payloads.document(event)
+            )
+        except Invalid as error:
+            raise Failure(str(error), final=True) from None
+        return {(key,) for key in data} if is_partial and isinstance(data := self._data(event), dict) else WHOLE
+
+    def _next_state(self, state: bytes | None, event: Event, below: Sequence[Event]) -> bytes:
         policy, data = self._policy, self._data(event)
         encode = projectors.encode if policy.runs_users_code else exact_json.dumps
-        if policy.projector_name == "replace":
+        is_layered = policy.ordering == "latest" and (state is not None or bool(below))
+        if policy.projector_name == "replace" and not is_layered:
             return encode(data)
         # Decoded afresh for each call, so that a failed call leaves no trace.
         before = None if state is None else exact_json.decoder.decode(state.decode())
+        if partial.merges(policy):
+            return encode(projectors.merge_patch(reduce(projectors.merge_patch, map(self._data, below), before), data))
+        if is_layered:
+            before, data = None, projectors.overlay(reduce(projectors.overlay, map(self._data, below), before), data)
         if policy.projector_function is None:
-            return encode(projectors.merge_patch(before, data))
+            return encode(data)
         argument = projectors.ProjectorEvent(
             event.id, event.type, event.aggregate_id, event.version, event.occurred_at, event.deleted, data
         )

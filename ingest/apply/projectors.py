@@ -1,11 +1,11 @@
 """The built-in projectors, and the calling of a user's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ingest.ordering.facts import Failure
+from ingest.ordering.facts import Failure, KeyPath
 from ingest.values import exact_json
 from ingest.values.errors import Invalid
 from ingest.values.tracebacks import describe, message, trace
@@ -36,6 +36,22 @@ def merge_patch(target: Any, patch: Any) -> Any:
         else:
             merged[key] = merge_patch(merged.get(key), value)
     return merged
+
+
+def overlay(target: Any, patch: Any) -> Any:
+    """By top-level key, and a null stays: to a sender it is a value."""
+    return target | patch if isinstance(target, dict) and isinstance(patch, dict) else patch
+
+
+def merged_paths(patch: Any, at: KeyPath = ()) -> Iterator[KeyPath]:
+    """The places that `merge_patch` sets. An empty object only makes sure that there is an object."""
+    if not isinstance(patch, dict):
+        yield at
+    elif not patch and at:
+        yield (*at, None)
+    else:
+        for key, value in patch.items():
+            yield from merged_paths(value, (*at, key))
 
 
 def call(role: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -103,6 +103,19 @@ DECISIONS_AHEAD = f"""
         WHERE {_OF_AGGREGATE} AND (epoch, last) > (wanted.epoch, wanted.version) AND kind <> 'reset' OFFSET 0
     ) AS found
 """
+# At each position, and the aggregate's highest. After a change of `version_type`, older ones cannot be compared.
+_REMOVED = f"""
+    SELECT epoch, version, fingerprint, occurred_at FROM ingest_removedevent
+    WHERE {_OF_AGGREGATE} AND left(version, 1) = left(wanted.version, 1)
+"""
+REMOVED = f"""
+    SELECT DISTINCT wanted.aggregate_id, found.* FROM {POSITIONS}, LATERAL (
+        ({_REMOVED} AND epoch = wanted.epoch AND version = wanted.version LIMIT 1)
+        UNION ALL ({_REMOVED} ORDER BY epoch DESC, version DESC LIMIT 1)
+    ) AS found
+    WHERE (SELECT true FROM ingest_removedevent WHERE stream = %(stream)s ORDER BY aggregate_id LIMIT 1)
+"""
+
 DECISIONS_AT = f"""
     SELECT wanted.aggregate_id, found.* FROM {POSITIONS}, LATERAL (
         SELECT id, kind, epoch, first, last, event_id FROM ingest_decision

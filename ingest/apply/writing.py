@@ -99,7 +99,7 @@ def _changed(turns: list[Turn]) -> list[tuple[str, Snapshot]]:
 def _fill_outbox(policy: Policy, turns: list[Turn], now: datetime) -> None:
     for destination in policy.sends_to:
         if destination.send == "state":
-            outbox.add_states(destination, _changed([turn for turn in turns if not turn.is_silent]), now)
+            outbox.add_states(destination, _changed(turns), now)
         else:
             outbox.add_events(destination, [finished for turn in turns for finished in turn.finished], now)
 

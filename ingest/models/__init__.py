@@ -1,7 +1,7 @@
 """All of Inorder's state. Every natural key starts with the stream's name."""
 
 from ingest.models.activity import MinuteCount, Pulse, Refusal, Tally, Total
-from ingest.models.aggregates import Baseline, Gap, Projection
+from ingest.models.aggregates import Baseline, Gap, Projection, RemovedEvent
 from ingest.models.alerts import Alert, Announcement, Notification, StaleCursor, StaleRun
 from ingest.models.causes import Cause, CauseHour
 from ingest.models.decisions import AuditEntry, Decision, Erasure
@@ -44,6 +44,7 @@ __all__ = [
     "Pulse",
     "Rebuild",
     "Refusal",
+    "RemovedEvent",
     "Replay",
     "ReplayEvent",
     "ReplayFailure",

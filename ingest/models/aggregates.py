@@ -60,6 +60,20 @@ class Baseline(models.Model):
     pruned = models.BooleanField(db_default=False)
 
 
+class RemovedEvent(models.Model):
+    """A version that `keep_for` has removed. Another event that claims it is still told from a repeat."""
+
+    pk = models.CompositePrimaryKey("stream", "aggregate_id", "epoch", "version")
+    stream = KeyField()
+    aggregate_id = KeyField()
+    epoch = models.BigIntegerField()
+    version = VersionField()
+    # Null where it is only known that events up to this version may be gone.
+    fingerprint = models.BinaryField(null=True)
+    occurred_at = models.DateTimeField(null=True)
+    received_at = models.DateTimeField()
+
+
 class Gap(models.Model):
     """Why a sequence stands still: versions are missing, or (`held`) another event holds it.
 

@@ -1,7 +1,7 @@
 """What an operation will do to each item. A redrive's forecast comes from the real rules, and writes nothing."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 from django.db.models import Exists, OuterRef, QuerySet
@@ -17,7 +17,7 @@ from ingest.operations.words import Action, Forecast
 from ingest.ordering import facts
 from ingest.recovery import discarding, letters, redriving
 from ingest.store import rereading
-from ingest.streams import Policy, configuration
+from ingest.streams import Policy, broker, configuration
 from ingest.values.lifecycle import State, Trigger
 
 STEP = 1000
@@ -36,13 +36,20 @@ class _Succeeds:
     duration_ms: float | None = None
 
     def __init__(self, loaded: Loaded) -> None:
+        self._payloads = loaded.payloads
         self.standing = loaded.payloads.standing
 
     def has_time_for(self, event: facts.Event) -> bool:
         return True
 
-    def project(self, state: bytes | None, event: facts.Event) -> bytes:
+    def project(self, state: bytes | None, event: facts.Event, below: Sequence[facts.Event] = ()) -> bytes:
         return b"null"
+
+    def paths(self, event: facts.Event) -> Set[facts.KeyPath]:
+        return facts.WHOLE
+
+    def partition(self, event_pk: int) -> str | None:
+        return self._payloads.headers(event_pk).get(broker.PARTITION)
 
     def history(self, aggregate_id: str, newest_first: bool = False) -> Iterable[facts.Event]:
         return ()
@@ -66,7 +73,9 @@ def _forecast(operation: Operation, pks: list[int]) -> dict[int, Forecast]:
     action = Action(operation.action)
     if action.is_on_gaps:
         return dict.fromkeys(pks, Forecast(action))
-    events = [event for event in Event.objects.filter(pk__in=pks) if not letters.obstacle(action, event)]
+    # In the order of acting: under `latest` an event is stale only if a higher one comes first.
+    stored = Event.objects.in_bulk(pks)
+    events = [stored[pk] for pk in pks if pk in stored and not letters.obstacle(action, stored[pk])]
     owed = Delivery.objects.filter(pk__in=pks).defer("snapshot")
     if action == Action.REDRIVE:
         found = _of_deliveries(operation, owed)

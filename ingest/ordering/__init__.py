@@ -13,7 +13,7 @@ def decide(policy: Policy, aggregate: Aggregate, projector: Projector, now: date
     """Decide an aggregate's arrivals. Every path that can change a projection comes through here."""
     turn = Turn(policy, aggregate, projector, now)
     if aggregate.is_rebased and turn.current:
-        refold.refold_from_baseline(turn)
+        (latest.rebase if policy.ordering == "latest" else refold.refold_from_baseline)(turn)
     ordered = []
     for event in aggregate.arrivals:
         if event.trigger == Trigger.WITHDRAWAL:

@@ -1,7 +1,7 @@
 """A counter names one event. These rules catch a second event that claims the same one."""
 
 from ingest.ordering import resets
-from ingest.ordering.facts import Event
+from ingest.ordering.facts import Event, Removed
 from ingest.ordering.turn import Turn
 from ingest.values.lifecycle import Reason, Staleness, State, Trigger
 
@@ -13,15 +13,11 @@ def takes_its_version(turn: Turn, event: Event) -> bool:
     """If not, the event has been given its verdict."""
     if event.state != State.PENDING:
         return True
-    twins = turn.twins(event)
-    for twin in twins:
-        if twin.fingerprint == event.fingerprint and twin.reason != Staleness.REPEAT:
-            turn.stale(event, Staleness.REPEAT, f"Same content as event {twin.id}, under a new id.")
-            return False
-    if resets.is_caught(turn, event):
+    twins, removed = turn.twins(event), _removed(turn, event)
+    if ((twins or removed) and _came_before(turn, event, twins, removed)) or resets.is_caught(turn, event):
         return False
-    if twins and event.pk not in turn.aggregate.chosen and (rivals := _rivals(turn, event)):
-        detail = f"Version {event.version} already came as event {rivals[0].id}, with other content."
+    if (twins or removed) and event.pk not in turn.aggregate.chosen and (others := rivals(turn, event) or removed):
+        detail = f"Version {event.version} already came as {_name(others[0])}, with other content."
         turn.dead(event, Reason.VERSION_CONFLICT, detail)
         return False
     return True
@@ -34,6 +30,11 @@ def is_covered(turn: Turn, event: Event) -> bool:
     if turn.policy.version_type == "counter" and resets.is_caught(turn, event):
         return True
     epoch, version = event.position
+    if turn.policy.ordering == "sequence" and _removed(turn, event):
+        if takes_its_version(turn, event):
+            detail = f"The event of version {version} is no longer kept, so this one cannot take its place."
+            turn.dead(event, Reason.VERSION_CONFLICT, detail)
+        return True
     if turn.aggregate.is_pruned and any(
         s.epoch == epoch and s.first <= version <= s.last for s in turn.aggregate.given_up
     ):
@@ -45,12 +46,31 @@ def is_covered(turn: Turn, event: Event) -> bool:
 
 
 def replace_rivals(turn: Turn, event: Event) -> None:
-    """Only once `event` is applied: if it fails and is discarded, its rival must still be there."""
-    for rival in _rivals(turn, event):
-        if rival.state != State.STALE:
-            rival.trigger = Trigger.OPERATOR
-            turn.stale(rival, Staleness.REPLACED, f"An operator made {event.id} the event of version {event.version}.")
+    """Only once `event` counts: if it fails and is discarded, its rival must still be there."""
+    for rival in rivals(turn, event):
+        rival.trigger = Trigger.OPERATOR
+        turn.stale(rival, Staleness.REPLACED, f"An operator made {event.id} the event of version {event.version}.")
 
 
-def _rivals(turn: Turn, event: Event) -> list[Event]:
+def rivals(turn: Turn, event: Event) -> list[Event]:
     return [twin for twin in turn.twins(event) if twin.reason not in _OUT and twin.state != State.DISCARDED]
+
+
+def _came_before(turn: Turn, event: Event, twins: list[Event], removed: list[Removed]) -> bool:
+    """The same content at another time is no repeat: a producer that counts again may charge the same amounts."""
+    copies = [twin for twin in twins if twin.fingerprint == event.fingerprint]
+    originals: list[Event | Removed] = [copy for copy in copies if copy.reason != Staleness.REPEAT]
+    if not (originals := originals + [gone for gone in removed if gone.fingerprint == event.fingerprint]):
+        return False
+    times = [copy.occurred_at for copy in copies] + [original.occurred_at for original in originals]
+    if not resets.is_caught_repeating(turn, event, times):
+        turn.stale(event, Staleness.REPEAT, f"Same content as {_name(originals[0])}, under a new id.")
+    return True
+
+
+def _removed(turn: Turn, event: Event) -> list[Removed]:
+    return [gone for gone in turn.aggregate.removed if gone.position == event.position and gone.fingerprint]
+
+
+def _name(twin: Event | Removed) -> str:
+    return f"event {twin.id}" if isinstance(twin, Event) else "an event that is no longer kept"

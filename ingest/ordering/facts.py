@@ -1,6 +1,6 @@
 """What the rules are told, and what they answer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
@@ -11,6 +11,9 @@ from ingest.values.versions import Version
 # (epoch, version). One stream's versions are all of one type, so positions compare.
 Position = tuple[int, Any]
 NO_STATE = b"null"
+# A place in a state. The empty path is all of it.
+KeyPath = tuple[str | None, ...]
+WHOLE: Set[KeyPath] = frozenset({()})
 
 
 @dataclass(slots=True, eq=False)
@@ -61,11 +64,19 @@ class Snapshot(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """An event that ended applied or stale, and its aggregate just after."""
+    """An event that receivers are to hear of, and its aggregate just after."""
 
     event: Event
     after: Snapshot | None
     stale: bool
+
+
+class Removed(NamedTuple):
+    """What is remembered of an event that `keep_for` has removed."""
+
+    position: Position
+    fingerprint: bytes | None
+    occurred_at: datetime | None
 
 
 class Standing(NamedTuple):
@@ -109,6 +120,10 @@ class Aggregate:
     revision_floor: int = 0
     # Decided events that share a position with an arrival.
     twins: list[Event] = field(default_factory=list)
+    # The removed events that share a position with an arrival, and the highest.
+    removed: Sequence[Removed] = ()
+    # The event of the current version, if it was loaded.
+    head: Event | None = None
     # The events that operators chose for their versions. Of two, the higher number was chosen later.
     chosen: dict[int, int] = field(default_factory=dict)
     # Where its baseline stands, and whether that has just been put behind the current version.
@@ -173,8 +188,17 @@ class Projector(Protocol):
 
     def has_time_for(self, event: Event) -> bool: ...
 
-    def project(self, state: bytes | None, event: Event) -> bytes:
-        """The next state as JSON. Raises `Failure`."""
+    def project(self, state: bytes | None, event: Event, below: Sequence[Event] = ()) -> bytes:
+        """The next state as JSON. Raises `Failure`.
+
+        Under `latest`, the data of the events `below`, oldest first, and then its own are laid over `state`.
+        """
+
+    def paths(self, event: Event) -> Set[KeyPath]:
+        """The places that its data sets, which is `WHOLE` unless it is a partial snapshot. Raises `Failure`."""
+
+    def partition(self, event_pk: int) -> str | None:
+        """Where in its broker's topic the event lay."""
 
     def standing(self, event: Event) -> Standing: ...
 

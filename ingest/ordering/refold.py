@@ -26,7 +26,7 @@ def refold_without(turn: Turn, event: Event) -> None:
 
 
 def refold_from_baseline(turn: Turn) -> None:
-    turn.is_silent = _fold(turn, turn.history(), None, "From the new baseline")
+    _fold(turn, turn.history(), None, "From the new baseline")
 
 
 def _fold(turn: Turn, steps: Iterable[Event], cause: Event | None, change: str) -> bool:

@@ -25,12 +25,13 @@ from ingest.values.lifecycle import UNJUDGED, Outcome, Reason, Staleness, State,
 
 _position = attrgetter("position")
 _FINAL = (State.APPLIED, State.STALE)
+_SENT = (Staleness.OLDER, Staleness.LOST_TIE, Staleness.BASELINE)
 
 
 class Turn:
     def __init__(self, policy: Policy, aggregate: Aggregate, projector: Projector, now: datetime) -> None:
         self.policy, self.aggregate, self.projector, self.now = policy, aggregate, projector, now
-        self.current = aggregate.current
+        self.current, self.head = aggregate.current, aggregate.head
         self.verdicts: list[Verdict] = []
         self.finished: list[Finished] = []
         self.failed_corrections: list[int] = []
@@ -43,8 +44,6 @@ class Turn:
         # Set when the line can move further than this turn took it; with the next event, if that is known.
         self.unfinished = False
         self.resume_with: Event | None = None
-        # Its change of state is a baseline's, and is sent nowhere.
-        self.is_silent = False
         # Only a refold may ask for a lower version.
         self.may_lower = False
         self._decided: dict[int, Event] = {}
@@ -85,25 +84,25 @@ class Turn:
             self.postponed.append(event)
         return has_time
 
-    def project(self, event: Event, state: bytes | None, cause: Event | None = None) -> bytes | None:
-        """The next state; or None, with the failure charged to `cause` or else the event."""
+    def project(self, event: Event, state: bytes | None) -> bytes | None:
+        """The next state; or None, with the failure charged to the event."""
         try:
             return self.projector.project(state, event)
         except Failure as failure:
-            self.fail(cause or event, failure)
+            self.fail(event, failure)
             return None
 
     def advance(self, head: Event, state: bytes) -> None:
-        self.is_silent = False
-        revision = self._next_revision()
+        self.head, revision = head, self._next_revision()
         self.current = Snapshot(
             head.epoch, head.version, revision, state, head.deleted, head.pk, occurred_at=head.occurred_at
         )
 
     def restate(self, **changes: Any) -> None:
         assert self.current is not None
-        self.is_silent = False
         self.current = self.current._replace(revision=self._next_revision(), **changes)
+        if "event_pk" in changes:
+            self.head = None
 
     def _next_revision(self) -> int:
         return max(self.current.revision if self.current else 0, self.aggregate.revision_floor) + 1
@@ -113,14 +112,19 @@ class Turn:
             event, State.DISCARDED, Reason.WITHDRAWN, Outcome.DISCARDED, "It was discarded after it had been applied."
         )
 
-    def applied(self, event: Event, detail: str = "") -> None:
+    def applied(self, event: Event, detail: str = "", is_news: bool = True) -> None:
+        self.finished.append(Finished(event, self.current, stale=not is_news))
         self._record(event, State.APPLIED, "", Outcome.APPLIED, detail, duration_ms=self.projector.duration_ms)
 
     def passed(self, event: Event) -> None:
         """Applied without touching a projection."""
+        self.finished.append(Finished(event, self.current, stale=False))
         self._record(event, State.APPLIED, "", Outcome.APPLIED, "")
 
     def stale(self, event: Event, why: Staleness, detail: str) -> None:
+        # A receiver has heard of a repeat before, and a sequence tells only of the steps that it takes.
+        if event.state not in _FINAL and why in _SENT and self.policy.ordering != "sequence":
+            self.finished.append(Finished(event, self.current, stale=True))
         self._record(event, State.STALE, why, Outcome.STALE, detail)
 
     def park(self, event: Event, detail: str, reason: str = "") -> None:
@@ -148,8 +152,6 @@ class Turn:
     def _keep(self, event: Event, verdict: Verdict) -> None:
         self.verdicts.append(verdict)
         self._decided[event.pk] = event
-        if verdict.state in _FINAL and verdict.before not in _FINAL:
-            self.finished.append(Finished(event, self.current, verdict.state == State.STALE))
         event.state, event.reason, event.failures = verdict.state, verdict.reason, verdict.failures
         if event.version is not None and event.reason != UNJUDGED and event not in (seen := self._seen[event.position]):
             seen.append(event)

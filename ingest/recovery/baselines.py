@@ -1,14 +1,17 @@
-"""Starts aggregates in mid-history. A baseline sends nothing."""
+"""Starts aggregates in mid-history. A baseline is sent only to a receiver that holds an earlier state."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from ingest.models import AuditEntry, Baseline, Event, Projection, Task
+from ingest.delivery import outbox
+from ingest.models import AuditEntry, Baseline, Delivery, Event, Projection, RemovedEvent, Task
+from ingest.ordering import partial
+from ingest.ordering.facts import Snapshot
 from ingest.recovery import audit, policies
 from ingest.recovery.errors import BadRequest, Conflict
 from ingest.store import erased, exclusion, requeuing, revisions, sql, tasks
@@ -101,6 +104,7 @@ def set_baselines(name: str, items: Sequence[Any], actor: str, note: str = "") -
     for statement, chosen in ((_SAVE, wanted), (_START, starting)):
         sql.run(statement, params | _ITEMS([(id, epoch, encode(v), state) for id, epoch, v, state in chosen.values()]))
     _decide_again(policy, list(wanted), behind, now)
+    _correct_receivers(policy, list(starting), now)
     note = audit.check_note(note)
     if len(wanted) > 1:
         audit.record(actor, "baseline", note, stream=name, detail=_named(list(wanted.values())))
@@ -139,17 +143,27 @@ def _decide_again(policy: Policy, ids: list[str], behind: list[str], now: dateti
     baseline = Baseline.objects.filter(stream=policy.name, aggregate_id=OuterRef("aggregate_id"))
     covered = Exists(baseline.filter(epoch=OuterRef("epoch"), version__gte=OuterRef("version")))
     covered |= Exists(baseline.filter(epoch__gt=OuterRef("epoch")))  # type: ignore[assignment]
+    RemovedEvent.objects.filter(covered, stream=policy.name, aggregate_id__in=ids).delete()
     requeuing.requeue(policy.name, events.filter(covered, requeuing.WAITING), now)
     requeuing.requeue(policy.name, events.filter(~covered, state=State.STALE, reason=Staleness.BASELINE), now)
     # Those that a mistaken, higher baseline had covered are no longer in the state.
+    counted = Q(state=State.APPLIED) | Q(state=State.STALE, reason__in=[Staleness.OLDER, Staleness.LOST_TIE])
     requeuing.requeue(
-        policy.name,
-        events.filter(~covered, state=State.APPLIED, version__isnull=False).exclude(aggregate_id__in=behind),
-        now,
+        policy.name, events.filter(~covered, counted, version__isnull=False).exclude(aggregate_id__in=behind), now
     )
-    if policy.ordering == "sequence":
+    if policy.ordering == "sequence" or partial.is_used(policy):
         Task.objects.bulk_create(Task(stream=policy.name, aggregate_id=id, trigger=Trigger.BASELINE) for id in behind)
         tasks.look_again(policy.name, ids)
+
+
+def _correct_receivers(policy: Policy, ids: list[str], now: datetime) -> None:
+    for destination in (one for one in policy.sends_to if one.send == "state"):
+        sent = Delivery.objects.filter(stream=policy.name, destination=destination.name, sends_state=True)
+        rows = Projection.objects.live(policy.name).filter(
+            aggregate_id__in=sent.filter(aggregate_id__in=ids).values("aggregate_id")
+        )
+        heads = rows.values_list("aggregate_id", "epoch", "version", "revision")
+        outbox.add_states(destination, [(id, Snapshot(e, v, r, b"", False, None)) for id, e, v, r in heads], now)
 
 
 def _named(items: list[Item]) -> str:

@@ -1,8 +1,10 @@
 """Decisions about events that are already applied or stale. A worker carries them out a moment later."""
 
 from django.db import transaction
+from django.db.models import Q
 
-from ingest.models import Decision, Event, Projection, Task
+from ingest.models import Decision, Event, Projection, RemovedEvent, Task
+from ingest.ordering import partial
 from ingest.recovery import audit, steps
 from ingest.recovery.errors import Conflict, NotFound
 from ingest.store import tasks
@@ -31,7 +33,20 @@ def withdraw(pk: int, actor: str, note: str) -> None:
     event = _take("discard", pk, actor, audit.check_note(note, needed_to="discard this"), (State.APPLIED,))
     if Task.objects.filter(stream=event.stream, aggregate_id=event.aggregate_id, event=event).exists():
         raise Conflict("This event is already being decided again.")
+    if _has_nothing_to_fall_back_to(event):
+        raise Conflict(partial.NO_LONGER_KEPT)
     tasks.decide_again([event], Trigger.WITHDRAWAL)
+
+
+def _has_nothing_to_fall_back_to(event: Event) -> bool:
+    """The worker checks this too, and in full. Here the operator hears of the common case at once."""
+    own = {"stream": event.stream, "aggregate_id": event.aggregate_id}
+    gone = RemovedEvent.objects.filter(**own).order_by("epoch", "version").last()
+    if gone is None or configuration().streams[event.stream].ordering != "latest":
+        return False
+    is_later = Q(epoch__gt=gone.epoch) | Q(epoch=gone.epoch, version__gt=gone.version)
+    remaining = Event.objects.filter(is_later, **own, state__in=[State.APPLIED, State.STALE]).exclude(pk=event.pk)
+    return Projection.objects.live(event.stream).filter(**own, event=event).exists() and not remaining.exists()
 
 
 def _take(action: str, pk: int, actor: str, note: str, states: tuple[State, ...]) -> Event:

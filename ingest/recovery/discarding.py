@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 
+from django.utils import timezone
+
 from ingest.models import Decision, Event, Projection, Stream
 from ingest.recovery import steps
-from ingest.store import tasks
+from ingest.store import requeuing, tasks
 from ingest.values.lifecycle import Outcome, Reason, State, Trigger
 
 # These letters stand for their version. A conflict or a latecomer does not: its version is settled without it.
 _STANDS_FOR_ITS_VERSION = (Reason.VALIDATION_FAILED, Reason.RETRIES_EXHAUSTED, Reason.GAP_TIMEOUT)
 _HOLDS_A_VERSION = (State.APPLIED, State.PARKED, State.RETRYING)
+_SET_ASIDE = (State.DEAD, State.DISCARDED)
 
 
 def discard(events: list[Event], actor: str) -> None:
     steps.decide(Decision.Kind.GIVE_UP, giving_up(events), actor)
+    corrections = [correction.pk for correction in corrections_of(events)]
     _move(events, State.DISCARDED, Outcome.DISCARDED)
+    if corrections:
+        requeuing.requeue(events[0].stream, Event.objects.filter(pk__in=corrections, state=State.DEAD), timezone.now())
 
 
 def restore(events: list[Event], actor: str) -> None:
@@ -36,8 +42,35 @@ def restore(events: list[Event], actor: str) -> None:
 def giving_up(events: Sequence[Event]) -> list[Event]:
     """The letters whose discard lets their sequence go on without their version."""
     standing = [event for event in _in_a_sequence(events) if event.reason in _STANDS_FOR_ITS_VERSION]
-    twins = steps.twins(standing)
-    return [event for event in standing if not any(twin.state in _HOLDS_A_VERSION for twin in twins[event.pk])]
+    twins, filled = steps.twins(standing), set(map(_place, corrections_of(events)))
+    return [
+        event
+        for event in standing
+        if _place(event) not in filled and not any(twin.state in _HOLDS_A_VERSION for twin in twins[event.pk])
+    ]
+
+
+def corrections_of(events: Sequence[Event]) -> list[Event]:
+    """For each failed event, the first that is dead only for claiming its version or its id. That one now counts."""
+    if not (failed := [event for event in events if event.reason in _STANDS_FOR_ITS_VERSION and event.fingerprint]):
+        return []
+    others = Event.objects.filter(stream=failed[0].stream, aggregate_id__in={event.aggregate_id for event in failed})
+    others = others.exclude(pk__in=[event.pk for event in events])
+    conflicts = others.filter(state=State.DEAD, reason__in=[Reason.VERSION_CONFLICT, Reason.ID_CONFLICT])
+    first: dict[object, Event] = {}
+    for one in conflicts.order_by("pk"):
+        first.setdefault(one.external_id if one.reason == Reason.ID_CONFLICT else _place(one), one)
+    # Under its own id it would count twice beside an earlier correction.
+    if ids := [key for key in first if isinstance(key, str)]:
+        for id in (
+            others.filter(external_id__in=ids).exclude(state__in=_SET_ASIDE).values_list("external_id", flat=True)
+        ):
+            first.pop(id, None)
+    return [found for event in failed if (found := first.get(_place(event)) or first.get(event.external_id))]
+
+
+def _place(event: Event) -> tuple[str, int, object]:
+    return event.aggregate_id, event.epoch, event.version
 
 
 def _move(events: list[Event], state: State, outcome: Outcome) -> None:

@@ -8,7 +8,7 @@ from django.db import transaction
 from ingest.models import Delivery, Destination, Event, Letter
 from ingest.recovery import audit, deliveries, discarding, policies, redriving, resets
 from ingest.recovery.errors import Conflict, NotFound
-from ingest.store import exclusion
+from ingest.store import exclusion, payloads
 from ingest.streams import configuration
 from ingest.values.lifecycle import Reason, State
 
@@ -57,6 +57,7 @@ def apply(action: str, letters: Letters, actor: str) -> None:
     of_events, of_deliveries = _ACTIONS[action]
     for stream in sorted({event.stream for event in letters[0]}):
         of_events([event for event in letters[0] if event.stream == stream], actor)
+    payloads.trim_headers(letters[0])
     if letters[1]:
         of_deliveries(letters[1])
 

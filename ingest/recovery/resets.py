@@ -6,11 +6,11 @@ from typing import Any
 from django.db.models import F, Max, Q, QuerySet
 from django.utils import timezone
 
-from ingest.models import Baseline, Decision, Event, Projection
+from ingest.models import Baseline, Decision, Event, Projection, RemovedEvent
 from ingest.recovery.errors import BadRequest, Conflict
 from ingest.store import requeuing, revisions, tasks
 from ingest.streams import configuration
-from ingest.values.lifecycle import Reason, State, Trigger
+from ingest.values.lifecycle import UNJUDGED, Reason, State, Trigger
 
 # Verdicts that depend on the epoch.
 _PLACED = (Reason.VERSION_RESET, Reason.VERSION_CONFLICT, Reason.ARRIVED_AFTER_SKIP)
@@ -50,11 +50,13 @@ def accept(letter: Event, actor: str, boundary: datetime | None = None) -> None:
         at=now,
     )
     # These may belong before an event of the new epoch that is already applied, and a redrive can put them there.
-    requeuing.requeue(letter.stream, later.filter(state=State.DEAD, reason__in=_PLACED), now, trigger=Trigger.REDRIVE)
+    misplaced = Q(state=State.DEAD, reason__in=_PLACED) | Q(state=State.STALE) | Q(state=State.PARKED, reason=UNJUDGED)
+    requeuing.requeue(letter.stream, later.filter(misplaced), now, trigger=Trigger.REDRIVE)
     unsettled = Q(state=State.DEAD, reason=Reason.VERSION_RESET) | Q(pk=letter.pk, state=State.DEAD) | requeuing.WAITING
-    requeuing.requeue(letter.stream, _history(letter).filter(unsettled | (is_later & Q(state=State.STALE))), now)
+    requeuing.requeue(letter.stream, _history(letter).filter(unsettled), now)
     later.update(epoch=F("epoch") + 1)
-    Baseline.objects.filter(**of_aggregate, epoch=letter.epoch, occurred_at__gt=boundary).update(epoch=F("epoch") + 1)
+    for table in (Baseline, RemovedEvent):
+        table.objects.filter(**of_aggregate, epoch=letter.epoch, occurred_at__gt=boundary).update(epoch=F("epoch") + 1)
     if current_moves:
         live.update(epoch=F("epoch") + 1, revision=revisions.raised(letter.stream), updated_at=now)
     tasks.look_again(letter.stream, [letter.aggregate_id])
@@ -69,31 +71,35 @@ def may_be_reset(letter: Event) -> bool:
     """A `version_conflict` can be one too, when the new counter's later events happened to fit the old one."""
     if letter.reason != Reason.VERSION_CONFLICT:
         return letter.reason == Reason.VERSION_RESET
-    return letter.stream in configuration().streams and _disagreement(letter) is not None
+    return letter.stream in configuration().streams and contradicted(letter) is not None
 
 
-def applied_rivals(letter: Event) -> QuerySet[Event]:
-    return _history(letter).filter(version=letter.version, state=State.APPLIED).exclude(occurred_at=None)
+def contradicted(letter: Event) -> Event | Projection | RemovedEvent | None:
+    """What is later than the letter by its version and earlier by its time, or the other way round."""
+    skew = configuration().streams[letter.stream].clock_skew
+    own = {"stream": letter.stream, "aggregate_id": letter.aggregate_id, "epoch": letter.epoch}
+    twins, removed = _history(letter).filter(version=letter.version), RemovedEvent.objects.filter(**own)
+    others: list[QuerySet[Any]] = [twins.filter(state=State.APPLIED)]
+    if letter.reason == Reason.VERSION_RESET:
+        live = Projection.objects.live(letter.stream).filter(**own).defer("state")
+        others, skew = [live, twins.filter(fingerprint=letter.fingerprint).exclude(pk=letter.pk)], timedelta()
+    if letter.occurred_at is None or skew is None:
+        return None
+    for rows in [*others, removed.filter(version=letter.version)]:
+        other: Event | Projection | RemovedEvent | None = rows.exclude(occurred_at=None).first()
+        if other:
+            old, new = _in_time_order(letter, other)
+            if new[0] - old[0] > skew and old[1] >= new[1]:
+                return other
+    return None
 
 
 def _sides(letter: Event) -> list[tuple[datetime, Any]]:
-    if sides := _disagreement(letter):
-        return sides
+    """(occurred, version) of the old epoch's event and of the new one's. One of them is the letter."""
+    if other := contradicted(letter):
+        return _in_time_order(letter, other)
     raise Conflict("This event no longer contradicts its aggregate. Redrive it instead.")
 
 
-def _disagreement(letter: Event) -> list[tuple[datetime, Any]] | None:
-    """(occurred, version) of the old epoch's event and of the new one's. One of them is the letter."""
-    skew = configuration().streams[letter.stream].clock_skew
-    others: QuerySet[Any]
-    if letter.reason == Reason.VERSION_CONFLICT:
-        others = applied_rivals(letter)
-    else:
-        others = Projection.objects.live(letter.stream).filter(aggregate_id=letter.aggregate_id, epoch=letter.epoch)
-        skew = timedelta()
-    other: Any = others.exclude(occurred_at=None).values_list("occurred_at", "version").first()
-    if other is None or letter.occurred_at is None or skew is None:
-        return None
-    sides: list[tuple[datetime, Any]] = [other, (letter.occurred_at, letter.version)]
-    old, new = sorted(sides)
-    return [old, new] if new[0] - old[0] > skew and old[1] >= new[1] else None
+def _in_time_order(*sides: Event | Projection | RemovedEvent) -> list[tuple[datetime, Any]]:
+    return sorted((side.occurred_at, side.version) for side in sides if side.occurred_at)

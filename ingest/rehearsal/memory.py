@@ -1,7 +1,7 @@
 """One aggregate with no database: what `apply` loads and writes around `ordering.decide`, kept in memory."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from django.utils import timezone
@@ -11,7 +11,7 @@ from ingest.apply.payloads import Payloads
 from ingest.apply.projecting import StreamProjector
 from ingest.ordering.facts import Aggregate, Blockage, Event, Position, Verdict
 from ingest.rehearsal.samples import History, Sent
-from ingest.streams import Policy, reading
+from ingest.streams import Policy
 from ingest.values import exact_json
 from ingest.values.lifecycle import UNJUDGED, Outcome, Reason, State, Trigger
 from ingest.values.time_limit import TimeLimit
@@ -120,9 +120,8 @@ class _Payloads(Payloads):
         super().__init__(run.policy)
         self._sent = run.sent
 
-    def document(self, event: Event) -> dict[str, Any]:
-        sent = self._sent[event.pk]
-        return reading.content(self._policy, sent.body, sent.headers)
+    def _payload(self, pk: int) -> tuple[bytes, Mapping[str, str]]:
+        return self._sent[pk].body, self._sent[pk].headers
 
 
 class _Projector(StreamProjector):

@@ -1,7 +1,7 @@
 """Folds a replay's events through the one decision function, a page at a time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from django.utils import timezone
@@ -39,6 +39,12 @@ _PAGE = f"""
     ) AS listed LEFT JOIN LATERAL (SELECT * FROM ingest_event WHERE id = listed.event_id LIMIT 1) AS event ON true
     ORDER BY listed.aggregate_id, listed.epoch, listed.place, listed.event_id
 """
+_EARLIER = f"""
+    SELECT {_AS_READ} FROM ingest_replayevent AS listed JOIN ingest_event AS event ON event.id = listed.event_id
+    WHERE replay_id = %(replay)s AND listed.aggregate_id = %(aggregate)s AND listed.error = ''
+      AND (listed.epoch, place) < (%(epoch)s, %(place)s) AND state || '' IN ('applied', 'stale')
+    ORDER BY listed.epoch DESC, place DESC FETCH FIRST 50 ROWS WITH TIES
+"""
 _ALL, _ONLY = _PAGE.format(and_only=""), _PAGE.format(and_only="AND aggregate_id = ANY (%(ids)b::text[])")
 _ROWS = sql.Rows(
     "folded",
@@ -61,6 +67,26 @@ class Page(NamedTuple):
     cursor: list[Any] | None
 
 
+class _Projector(StreamProjector):
+    """Its history is what earlier pages have folded, as the replay reads it."""
+
+    def __init__(self, replay: Replay, policy: Policy, arrivals: dict[str, list[Event]], limit: TimeLimit) -> None:
+        super().__init__(policy, Payloads(policy), limit)
+        self._payloads.prefetch(event for events in arrivals.values() for event in events)
+        self._replay, self._arrivals = replay, arrivals
+
+    def history(self, aggregate_id: str, newest_first: bool = False) -> Iterable[Event]:
+        """Only a partial snapshot asks for it, and that newest first."""
+        return (event for event in self._below(self._arrivals[aggregate_id][0]) if _counts(self._policy, event))
+
+    def _below(self, event: Event) -> Iterator[Event]:
+        own = {"replay": self._replay.pk, "aggregate": event.aggregate_id}
+        while rows := sql.run(_EARLIER, own | {"epoch": event.epoch, "place": encode(event.version)}):
+            self._payloads.prefetch_page(page := list(map(queries.to_event, rows)))
+            yield from page
+            event = page[-1]
+
+
 def load(replay: Replay, cursor: list[Any], limit: int, only: Sequence[str] | None = None) -> Page:
     params = dict(zip(("aggregate", "epoch", "place"), cursor, strict=True)) | {"replay": replay.pk, "limit": limit}
     rows = sql.run(_ALL, params) if only is None else sql.run(_ONLY, params | {"ids": sql.Array("text", only)})
@@ -81,10 +107,9 @@ def fold(replay: Replay, policy: Policy, page: Page, failure: str = "") -> None:
         if event.pk not in failures and _counts(policy, event):
             event.state, event.reason, event.failures, event.trigger = State.PENDING, "", 0, Trigger.FIRST
             arrivals[event.aggregate_id].append(event)
-    now, payloads = timezone.now(), Payloads(policy)
-    payloads.prefetch(event for events in arrivals.values() for event in events)
+    now = timezone.now()
     with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
-        projector = StreamProjector(policy, payloads, limit)
+        projector = _Projector(replay, policy, arrivals, limit)
         turns = [ordering.decide(policy, one, projector, now) for one in _aggregates(replay, policy, arrivals)]
 
     rows = [

@@ -12,7 +12,9 @@ from ingest.apply import queries
 from ingest.apply.budget import BatchProjector
 from ingest.apply.claiming import MAX_BYTES, Batch
 from ingest.apply.payloads import Payloads
+from ingest.ordering import partial
 from ingest.ordering.facts import Aggregate, Event, Position, Snapshot
+from ingest.retention import superseded
 from ingest.store import sql
 from ingest.streams import Policy
 from ingest.values.lifecycle import Staleness, State, Trigger
@@ -21,10 +23,12 @@ from ingest.values.versions import decode, encode
 
 _MOST_AT_ONCE = 4000
 
+# A letter stays until its cause has stopped counting it.
 _IS_FREE = """
-    state IN ('applied', 'stale', 'discarded') AND processed_at <= %(cutoff)s AND (
+    state IN ('applied', 'stale', 'discarded') AND processed_at <= %(cutoff)s AND filed_at IS NULL AND (
         SELECT true FROM ingest_delivery
-        WHERE event_id = event.id AND NOT sends_state AND state || '' IN ('pending', 'retrying', 'dead') LIMIT 1
+        WHERE event_id = event.id AND NOT sends_state
+          AND (state || '' IN ('pending', 'retrying', 'dead') OR filed_at IS NOT NULL) LIMIT 1
     ) IS NULL
 """
 _CANDIDATES = f"""
@@ -69,10 +73,16 @@ def plan(batch: Batch, old: dict[int, str], cutoff: datetime) -> Plan:
     folded: defaultdict[str, list[Event]] = defaultdict(list)
     for event, is_below_current in ((queries.to_event(row[:-1]), row[-1]) for row in rows):
         matters = event.aggregate_id and event.fingerprint and policy.projects(event.version, event.type)
-        if not matters or (policy.ordering == "latest" and is_below_current):
+        if not matters:
             removable[event.pk] = event.state
         elif policy.ordering != "latest":
             folded[event.aggregate_id].append(event)
+        elif is_below_current and (event.state == State.DISCARDED or not partial.counts(policy, event)):
+            removable[event.pk] = event.state
+        elif is_below_current:
+            folded[event.aggregate_id].append(event)
+    if policy.ordering == "latest":
+        return Plan(removable | superseded.among(batch, folded, cutoff), {})
     more = _fold(batch, _free_beginnings(params, list(folded)) if policy.ordering == "sequence" and folded else folded)
     return Plan(removable | more.removable, more.baselines)
 

@@ -15,7 +15,13 @@ from ingest.values.lifecycle import Trigger
 
 _REMOVE = """
     WITH gone AS (
-        DELETE FROM ingest_event WHERE id = ANY (%(ids)b::int8[]) RETURNING id, external_id, aggregate_id
+        DELETE FROM ingest_event WHERE id = ANY (%(ids)b::int8[]) RETURNING *
+    ), remembered AS (
+        INSERT INTO ingest_removedevent (stream, aggregate_id, epoch, version, fingerprint, occurred_at, received_at)
+        SELECT stream, aggregate_id, epoch, version, fingerprint, occurred_at, received_at FROM gone
+        WHERE %(is_ordered)s AND version IS NOT NULL AND fingerprint IS NOT NULL
+          AND (state = 'applied' OR reason IN ('older', 'lost_tie'))
+        ON CONFLICT DO NOTHING
     ), payloads AS (
         DELETE FROM ingest_payload WHERE event_id = ANY (%(ids)b::int8[])
     ), attempts AS (
@@ -36,10 +42,10 @@ _REMOVE = """
         ))
     )
     -- The inbox goes on remembering the ids. In key order, as intake locks them.
-    UPDATE ingest_inboxentry SET event_id = 0
-    WHERE stream = %(stream)s AND event_id = ANY (%(ids)b::int8[]) AND external_id = ANY (ARRAY(
+    UPDATE ingest_inboxentry AS entry SET event_id = 0, aggregate_id = gone.aggregate_id FROM gone
+    WHERE entry.stream = %(stream)s AND event_id = gone.id AND entry.external_id = ANY (ARRAY(
         SELECT external_id FROM ingest_inboxentry
-        WHERE stream = %(stream)s AND external_id = ANY (ARRAY(SELECT external_id FROM gone))
+        WHERE stream = %(stream)s AND external_id = ANY (ARRAY(SELECT external_id FROM gone UNION SELECT ''))
           AND event_id = ANY (%(ids)b::int8[]) ORDER BY external_id, variant FOR UPDATE
     ))
 """
@@ -60,6 +66,15 @@ _LEFTOVERS = (
     _SOME.format(
         "ingest_inboxentry", "stream = %(stream)s AND event_id = 0 AND received_at <= %(forgotten)s::timestamptz"
     ),
+    # Only a counter names one event. Each aggregate's highest stays, to say how far its history is gone.
+    _SOME.format(
+        "ingest_removedevent",
+        """stream = %(stream)s AND (%(has_ties)s OR received_at <= %(forgotten)s::timestamptz) AND EXISTS (
+               SELECT FROM ingest_removedevent AS higher
+               WHERE stream = %(stream)s AND aggregate_id = ingest_removedevent.aggregate_id
+                 AND (epoch, version) > (ingest_removedevent.epoch, ingest_removedevent.version)
+           )""",
+    ),
 )
 
 
@@ -69,8 +84,9 @@ def being_corrected(stream: str, aggregate_ids: Collection[str]) -> set[str]:
     return set(tasks.filter(trigger__in=[Trigger.CHOICE, Trigger.WITHDRAWAL]).values_list("aggregate_id", flat=True))
 
 
-def remove(stream: str, states: Mapping[int, str]) -> None:
+def remove(policy: Policy, states: Mapping[int, str]) -> None:
     """Raises `Overtaken` unless each event is still in the state given, owed to nobody and needed by no correction."""
+    stream = policy.name
     locked = Event.objects.filter(pk__in=states).order_by("pk").select_for_update()
     found = list(locked.values_list("pk", "state", "aggregate_id"))
     deliveries = Delivery.objects.filter(event__in=list(states), sends_state=False)
@@ -81,7 +97,9 @@ def remove(stream: str, states: Mapping[int, str]) -> None:
     ):
         raise Overtaken
     outbox.delete(stream, deliveries)
-    sql.run(_REMOVE, {"stream": stream, "ids": sql.Array("int8", list(states))})
+    sql.run(
+        _REMOVE, {"stream": stream, "ids": sql.Array("int8", list(states)), "is_ordered": policy.ordering != "none"}
+    )
     gone = Counter(states.values())
     counts.add(stream, {counts.in_state(state): -times for state, times in gone.items()}, timezone.now())
 
@@ -90,6 +108,7 @@ def remove_leftovers(policy: Policy, cutoff: datetime, now: datetime) -> None:
     params = {
         "stream": policy.name,
         "cutoff": cutoff,
+        "has_ties": policy.has_ties,
         "forgotten": now - policy.dedupe_for if policy.dedupe_for else None,
     }
     for statement in _LEFTOVERS:

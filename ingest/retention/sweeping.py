@@ -74,6 +74,6 @@ def _prune(policy: Policy, old: dict[int, str], cutoff: datetime) -> None:
             )
             if leases.end(batch.lease_pk) and not reading.exists():
                 compacting.save_baselines(policy, plan.baselines)
-                removing.remove(policy.name, plan.removable)
+                removing.remove(policy, plan.removable)
     except Overtaken:
         leases.end(batch.lease_pk)

@@ -8,7 +8,7 @@ from ingest import ordering
 from ingest.apply import claiming, writing
 from ingest.ordering.facts import Aggregate, Snapshot
 from tests.support import projectors
-from tests.support.engine import BY_TIME, HISTORY, LATEST, ONE_TRY, event
+from tests.support.engine import BY_TIME, EPOCH, HISTORY, LATEST, ONE_TRY, event
 
 NOON = "2026-03-01T12:00:00Z"
 
@@ -52,7 +52,7 @@ def test_higher_version_wins_in_either_order(inbox, kind, lower, higher):
 
 
 def test_epoch_outranks_version(inbox):
-    stream = inbox(LATEST)
+    stream = inbox(LATEST, EPOCH)
     stream.send(event("a", 40), event("a", 1, epoch=1), event("a", 41))
     assert (stream.state("a"), stream.aggregate("a").revision, stream.reasons()) == ({"n": 1}, 2, [])
 
@@ -116,7 +116,7 @@ def test_redrive_never_puts_an_older_version_over_a_newer(inbox):
 
 
 def test_the_sql_write_itself_refuses_to_lower_a_version(inbox):
-    stream = inbox(LATEST)
+    stream = inbox(LATEST, EPOCH)
     stream.send(event("a", 10))
     turn = ordering.decide(stream.policy, Aggregate("a"), None, timezone.now())
     turn.current = Snapshot(epoch=0, version=9, revision=5, state=b"{}", deleted=False, event_pk=1)

@@ -5,7 +5,7 @@ from ingest.apply import batches
 from ingest.models import Task
 from ingest.recovery import gaps
 from tests.support import projectors
-from tests.support.engine import ONE_TRY, SEQUENCE, event
+from tests.support.engine import EPOCH, ONE_TRY, SEQUENCE, event
 
 SKIPS = 'on_gap_timeout = "skip"'
 
@@ -201,7 +201,7 @@ def test_corrected_resend_can_replace_a_dead_event(inbox, id):
 
 
 def test_new_epoch_starts_again_with_the_state_carried_over(inbox):
-    stream = inbox(SEQUENCE)
+    stream = inbox(SEQUENCE, EPOCH)
     stream.send(event("a", 1), event("a", 2, "new-2", epoch=1), event("a", 1, "new-1", epoch=1), event("a", 2))
     assert (stream.seen("a"), stream.reasons()) == ([1, 1, 2], ["arrived_after_skip"])
 
@@ -266,7 +266,7 @@ def test_parked_rival_is_replaced_only_if_the_chosen_event_applies(inbox, data, 
 
 
 def test_discard_gives_up_no_version_whose_epoch_is_unreadable(inbox):
-    stream = inbox(SEQUENCE)
+    stream = inbox(SEQUENCE, EPOCH)
     stream.send(event("a", 1), event("a", 2, epoch="x"), event("a", 3))
     stream.discard(stream.letter())
     assert stream.seen("a") == [1]

@@ -27,7 +27,6 @@ def read(tmp_path):
         (f"{SEQUENCE}\ngap_timeout = 30", "gap_timeout = 30: write a number and a unit"),
         (f'{SEQUENCE}\ngap_timeout = "0s"', "between 1ms and 36500d"),
         (f'{SEQUENCE}\nversion_type = "time"', "version_type: only counters show what is missing"),
-        (f'{LATEST}\nprojector = "merge"', 'projector: under "latest" an older patch is dropped'),
         ('ordering = "none"\nprojector = "replace"', "would depend on arrival order"),
         (f'{LATEST}\nprojector = "nowhere:f"', "No module named 'nowhere'"),
         (f'{LATEST}\nprojector = "os:getcwd"', "it must have the form def project(state, event)"),

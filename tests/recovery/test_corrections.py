@@ -30,7 +30,7 @@ def withdraw(stream, id):
 def test_restored_letter_holds_nothing_that_has_passed_it(inbox):
     stream = inbox(SEQUENCE, ONE_TRY)
     stream.send(event("a", 1, data={"needs": "fix"}), event("a", 2), event("a", 1, "rival", data={"n": 9}))
-    for letter in (dead := list(stream.events.filter(state="dead"))):
+    for letter in reversed(dead := list(stream.events.filter(state="dead"))):
         stream.discard(letter)
     for letter in dead:
         restore(stream, letter)
@@ -119,7 +119,7 @@ def test_withdrawing_the_latest_falls_back_and_revision_still_rises(inbox, recei
     assert stream.aggregate("a") is None
     stream.send(event("a", 0))
     stream.deliver()
-    assert (stream.aggregate("a").revision, receiver.delivered("a")) == (5, [1, 999, 2, 0])
+    assert (stream.aggregate("a").revision, receiver.delivered("a")) == (5, [1, 999, 2, 2, 0])
 
 
 @pytest.mark.parametrize("lines", [SEQUENCE, f'ordering = "none"\n{HISTORY}'])
@@ -163,3 +163,20 @@ def test_conflict_that_is_unreadable_today_keeps_its_own_error(inbox):
     inbox(LATEST, 'fields = { deleted = "body.data.n" }', name=stream.name)
     stream.redrive(stream.letter())
     assert (stream.letter().error, stream.outcomes("rival")[-1]) == (before, "validation_failed")
+
+
+@pytest.mark.parametrize("id", ["corrected", "a-2"])
+@pytest.mark.parametrize(("lines", "seen"), [(SEQUENCE, [1, 20, 3]), (f"{LATEST}\n{HISTORY}", [3])])
+def test_correction_counts_once_the_failed_event_is_discarded(inbox, id, lines, seen):
+    stream = inbox(lines)
+    stream.send(event("a", 1), event("a", 2, data={"reject": True}), event("a", 3), event("a", 2, id, data={"n": 20}))
+    stream.discard(stream.letter(reason="validation_failed"))
+    assert (stream.seen("a"), stream.reasons(), stream.counts("discarded")) == (seen, [], (1,))
+
+
+def test_second_correction_stays_a_conflict(inbox):
+    stream = inbox(SEQUENCE)
+    stream.send(event("a", 1, data={"reject": True}), *(event("a", 1, f"fix{n}", data={"n": n}) for n in (10, 20)))
+    stream.discard(stream.letter(reason="validation_failed"))
+    stream.discard(stream.letter(external_id="fix20"))
+    assert stream.seen("a") == [10]

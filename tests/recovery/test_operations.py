@@ -181,3 +181,15 @@ def test_operation_whose_step_fails_is_paused_and_stops_no_other(inbox, run, mon
     failing = control.start(preview("redrive", aggregate_id="a").pk, "tester")
     monkeypatch.setattr(rereading, "read_again", lambda *_: 1 / 0)
     assert (run(stream, preview("discard", aggregate_id="b")).status, run(stream, failing).status) == ("done", "paused")
+
+
+def test_preview_under_latest_says_what_then_happens(inbox, wait):
+    stream = inbox(LATEST, HISTORY, ONE_TRY)
+    stream.send(*(event("a", version, data={"needs": "rates"}) for version in (3, 1, 2)))
+    projectors.MENDED.add("rates")
+    operation = control.create(Action.REDRIVE, Selection(stream=stream.name), "tester")
+    control.start(operation.pk, "tester")
+    for _ in range(3):
+        running.step(), stream.work(), wait(seconds=1)
+    operation.refresh_from_db()
+    assert (operation.preview, operation.outcomes) == ({"apply": 3}, {"applied": 3})

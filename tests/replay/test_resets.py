@@ -8,6 +8,7 @@ from ingest.operations import control, running
 from ingest.operations.words import Action
 from ingest.recovery import letters
 from ingest.reports.letters import Selection
+from ingest.streams import broker
 from tests.support.engine import HISTORY, LATEST, SEQUENCE, event
 from tests.support.replays import diff, replay
 
@@ -113,3 +114,31 @@ def test_an_accepted_reset_passes_the_floor_of_a_restore(inbox):
     Stream.objects.update(revision_floor=5000)
     letters.accept_reset(stream.letter(reason="version_reset").pk, "tester")
     assert list(Projection.objects.values_list("epoch", "revision")) == [(1, 5001)]
+
+
+@pytest.mark.parametrize("order", [(1, 2, 3, 4), (3, 4, 2, 1), (4, 1, 2, 3)])
+def test_reset_that_repeats_the_amounts_is_caught(inbox, order):
+    stream = inbox(SEQUENCE)
+    stream.send(*(side | {"data": {"n": 10}} for side in [old(1), old(2), old(3), *map(new, order)]))
+    assert stream.reasons() == ["version_reset"]
+    accept(stream)
+    assert (sum(stream.seen("a")), stream.reasons(), diff(replay(stream))) == (70, [], {"same": 1})
+
+
+def test_same_content_at_another_time_is_a_repeat_once_an_operator_says_so(inbox):
+    stream = inbox(SEQUENCE)
+    stream.send(old(1), new(1) | {"data": old(1)["data"]})
+    stream.redrive(stream.letter(reason="version_reset"))
+    assert (stream.seen("a"), stream.event("a-new-1").reason, stream.reasons()) == ([1], "repeat", [])
+
+
+@pytest.mark.parametrize(("partition", "reasons", "state"), [(0, [], "first"), (1, ["version_reset"], "second")])
+def test_key_that_moves_partition_is_caught_within_the_skew(inbox, partition, reasons, state):
+    stream = inbox(LATEST, 'fields = { aggregate_id = "key", version = "offset" }')
+    for value, place in (("first", (0, 900, 1772359200000)), ("second", (partition, 3, 1772359200005))):
+        stream.store({"value": value}, headers=broker.place("plans", *place, key="a"))
+        stream.work()
+    assert stream.reasons() == reasons
+    if reasons:
+        accept(stream)
+    assert stream.state("a") == {"value": state}

@@ -1,26 +1,14 @@
 import pytest
 
-from ingest.models import Attempt, Baseline, DeliveryAttempt, InboxEntry, Payload
+from ingest import recovery
+from ingest.models import Attempt, Baseline, DeliveryAttempt, InboxEntry, Payload, RemovedEvent
 from ingest.recovery import corrections, letters
 from ingest.replay import control
 from ingest.retention import compacting, sweeping
-from tests.support.engine import BY_TIME, LATEST, SEQUENCE, TOTAL, event
+from tests.support.engine import BY_TIME, EPOCH, HISTORY, LATEST, SEQUENCE, TOTAL, event
 from tests.support.replays import diff, finish, replay
 
 A_DAY = 'keep_for = "1d"'
-
-
-@pytest.fixture
-def prune(wait):
-    """Lets some days pass, and sweeps twice."""
-
-    def prune(days=2):
-        for _ in range(2):
-            wait(days=days / 2)
-            while sweeping.step():
-                pass
-
-    return prune
 
 
 def ids(stream):
@@ -47,7 +35,7 @@ def test_after_pruning_a_replay_still_equals_live_and_ids_are_remembered(inbox, 
 
 
 def test_baseline_keeps_epoch_delete_and_occurred_time(inbox, prune):
-    stream = inbox(SEQUENCE, A_DAY)
+    stream = inbox(SEQUENCE, A_DAY, EPOCH)
     stream.send(event("a", 1, epoch=2, deleted=True, occurred_at="2026-06-01T00:00:00Z"))
     prune()
     baseline = Baseline.objects.get()
@@ -150,3 +138,67 @@ def test_correction_that_comes_while_pruning_folds_is_not_lost(inbox, prune, mon
     prune()
     stream.work()
     assert stream.seen("a") == [2]
+
+
+def test_discarding_a_young_event_falls_back_to_an_old_one(inbox, prune, wait):
+    stream = inbox(LATEST, A_DAY)
+    stream.send(*(event("a", version) for version in (1, 2, 3)))
+    wait(days=5)
+    stream.send(event("a", 4))
+    prune(days=0.5)
+    assert ids(stream) == ["a-3", "a-4"]
+    corrections.withdraw(stream.event("a-4").pk, "tester", "a mistake")
+    stream.work()
+    assert stream.state("a") == {"n": 3}
+
+
+@pytest.mark.parametrize("lines", [LATEST, BY_TIME])
+def test_discard_is_refused_once_the_event_before_is_gone(inbox, prune, lines):
+    stream = inbox(lines, A_DAY)
+    stream.send(*(event("a", version) for version in (2, 3, 4)))
+    prune()
+    stream.send(event("a", 1))
+    with pytest.raises(recovery.Conflict, match="no longer kept"):
+        corrections.withdraw(stream.event("a-4").pk, "tester", "a mistake")
+
+
+def test_second_discard_in_a_row_finds_that_the_event_before_is_gone(inbox, prune):
+    stream = inbox(LATEST, A_DAY)
+    stream.send(event("a", 1), event("a", 2))
+    prune()
+    stream.send(event("a", 3))
+    for id in ("a-3", "a-2"):
+        corrections.withdraw(stream.event(id).pk, "tester", "a mistake")
+    stream.work()
+    assert stream.state("a") == {"n": 2}
+
+
+@pytest.mark.parametrize("lines", [SEQUENCE, f"{LATEST}\n{HISTORY}"])
+def test_removed_versions_are_judged_as_if_they_were_kept(inbox, prune, lines):
+    results = []
+    for keep_for in ("", A_DAY):
+        stream = inbox(lines, keep_for)
+        stream.send(*(event("a", version) for version in (1, 2, 3)))
+        prune()
+        stream.send(event("a", 1, "resent"), *(event("a", v, f"other-{v}", data={"n": -v}) for v in (1, 2, 3, 4)))
+        results.append((stream.reasons(), stream.event("resent").reason, stream.seen("a")))
+    assert results[0] == results[1]
+    assert results[1][:2] == (["version_conflict"] * 3, "repeat")
+
+
+def test_conflict_with_a_removed_event_cannot_be_redriven_into_silence(inbox, prune):
+    stream = inbox(SEQUENCE, A_DAY)
+    stream.send(event("a", 1))
+    prune()
+    stream.send(event("a", 1, "other", data={"n": -1}))
+    stream.redrive(stream.letter())
+    assert (stream.reasons(), stream.seen("a")) == (["version_conflict"], [1])
+
+
+def test_removed_versions_are_forgotten_with_their_ids_but_for_the_highest(inbox, prune):
+    stream = inbox(SEQUENCE, A_DAY, 'dedupe_for = "3d"')
+    stream.send(*(event("a", version) for version in (1, 2, 3)))
+    prune()
+    assert RemovedEvent.objects.count() == 3
+    prune()
+    assert [gone.version for gone in RemovedEvent.objects.all()] == [3]

@@ -17,16 +17,20 @@ from ingest.models import Delivery, Event
 from ingest.recovery import gaps, letters
 from ingest.reports import aggregates
 from ingest.reports import gaps as gap_reports
+from ingest.retention import sweeping
 from ingest.store import counts
 from ingest.streams import configuration
 from tests.support import projectors
 
 LATEST = 'ordering = "latest"'
 BY_TIME = 'ordering = "latest"\nversion_type = "time"'
+MERGE = f'{LATEST}\nprojector = "merge"'
+THIN = f'{LATEST}\npreset = "tests.support.projectors:THIN"'
 HISTORY = 'projector = "tests.support.projectors:history"'
 SEQUENCE = f'ordering = "sequence"\n{HISTORY}'
 TOTAL = 'ordering = "none"\nprojector = "tests.support.projectors:total"'
 ONE_TRY = "retry = { attempts = 1 }"
+EPOCH = 'fields = { epoch = "body.epoch" }'
 TOKEN = "a-token-for-the-tests"
 
 _names = itertools.count()
@@ -155,3 +159,16 @@ def wait(time_machine):
     """Moves the clock on: `wait(minutes=5)`. Until then it stands still."""
     time_machine.move_to(timezone.now(), tick=False)
     return lambda **span: time_machine.shift(timedelta(**span))
+
+
+@pytest.fixture
+def prune(wait):
+    """Lets some days pass, and sweeps twice."""
+
+    def prune(days=2):
+        for _ in range(2):
+            wait(days=days / 2)
+            while sweeping.step():
+                pass
+
+    return prune

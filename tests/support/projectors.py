@@ -3,10 +3,12 @@
 import time
 
 import ingest
+from ingest.streams.presets import Preset
 from tests.support.stopwatch import STOPWATCH
 
 # Stands in for deploying a fix: an event that `needs` a name fails until the name is here.
 MENDED = set()
+THIN = Preset(title="A sender of thin events", is_partial=lambda event: event["body"].get("type") == "thin")
 
 
 def history(state, event):
@@ -43,3 +45,7 @@ def tenfold(state, event):
 
 def to_cents(data):
     return {"n": int(data["dollars"] * 100)}
+
+
+def keys(state, event):
+    return {"keys": sorted(event.data)}

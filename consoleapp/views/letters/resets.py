@@ -9,16 +9,17 @@ from django.views.decorators.http import require_POST
 
 from consoleapp.views.actions import act
 from consoleapp.views.screens import Screen, screen
-from ingest.models import Event, Projection
+from ingest.models import Event, Projection, RemovedEvent
 from ingest.recovery import BadRequest, Conflict, letters, resets
 from ingest.streams import configuration
-from ingest.values.lifecycle import Reason
+
+Side = Event | Projection | RemovedEvent
 
 
 class Contradiction(NamedTuple):
     # In occurred time. One is the letter. The other is its applied rival, the current event or the projection.
-    earlier: Event | Projection
-    later: Event | Projection
+    earlier: Side
+    later: Side
     boundary: datetime
 
 
@@ -34,11 +35,10 @@ def contradiction(letter: Event) -> Contradiction | None:
     return Contradiction(other, letter, boundary) if is_later else Contradiction(letter, other, boundary)
 
 
-def _other_side(letter: Event) -> Event | Projection:
-    if letter.reason == Reason.VERSION_CONFLICT and (rival := resets.applied_rivals(letter).first()):
-        return rival
-    live = Projection.objects.live(letter.stream).defer("state").get(aggregate_id=letter.aggregate_id)
-    return (Event.objects.filter(pk=live.event_id).first() if live.event_id else None) or live
+def _other_side(letter: Event) -> Side:
+    other = resets.contradicted(letter)
+    assert other is not None
+    return (Event.objects.filter(pk=other.event_id or 0).first() if isinstance(other, Projection) else None) or other
 
 
 @screen

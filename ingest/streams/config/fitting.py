@@ -20,12 +20,6 @@ def check(policy: "Policy") -> None:
 
 
 def _keys_fit_the_ordering(policy: "Policy") -> None:
-    if policy.ordering == "latest" and policy.projector == "merge":
-        raise Misfit(
-            "projector",
-            'under "latest" an older patch is dropped, so the result would depend on arrival order; '
-            'use "replace", or ordering = "sequence"',
-        )
     if policy.ordering == "none" and policy.projector and not policy.projector_function:
         raise Misfit(
             "projector",
