@@ -81,6 +81,9 @@ def start(folder: DataFolder, binaries: Path) -> subprocess.Popen[bytes] | None:
         forget_dead_server(folder, locks.read_pid(lock))
         with as_owner(folder, lock.fileno()) as (home, options), folder.log("postgres").open("ab") as log:
             command = [str(binaries / "postgres"), "-D", f"{home}/cluster", "-k", home, "-h", "", "-p", "5432"]
+            # Tells a data folder that was put back from a copy of its files, since all else in it went back too.
+            inode = (folder.path / "postgres" / "cluster").stat().st_ino
+            command += ["-c", f"inorder.cluster_inode={inode}"]
             process = spawn(command, stdout=log, stderr=log, **options)
         locks.write_pid(lock, process.pid)
         return process

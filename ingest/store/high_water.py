@@ -37,7 +37,7 @@ def read(token: UUID) -> int:
             marks.append(int(file.read_text()))
     if (queue := wake.reachable_queue()) is not None:
         with suppress(RedisError):
-            marks.append(int(queue.connection.get(_key(token)) or 0))  # type: ignore[arg-type]
+            marks.append(int(queue.connection.get(_key(token)) or 0))
     return max(marks)
 
 

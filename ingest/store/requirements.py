@@ -39,8 +39,9 @@ def unmet() -> str | None:
 
 def _connect() -> psycopg.Connection[Any]:
     """Not Django's connection, whose settings a pooler would pass on to other clients."""
-    own = {"autocommit": True, "prepare_threshold": None}
-    return psycopg.connect(**{"connect_timeout": 5} | connection.get_connection_params() | own)
+    options: dict[str, Any] = {"connect_timeout": 5} | connection.get_connection_params()
+    options.update(autocommit=True, prepare_threshold=None)
+    return psycopg.connect(**options)
 
 
 def _is_shared(session: psycopg.Connection[Any]) -> bool:

@@ -22,6 +22,7 @@ _LOCATION = f"""concat_ws('/',
     (SELECT system_identifier FROM pg_control_system()),
     -- pg_control's timeline lags a promotion by a checkpoint. Aurora has no WAL files, and its replicas lose nothing.
     CASE WHEN to_regproc('aurora_version') IS NULL THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END,
+    current_setting('inorder.cluster_inode', true),  -- set for the embedded server
     (SELECT oid FROM pg_database WHERE datname = current_database()),
     '{History._meta.db_table}'::regclass::oid
 )"""

@@ -1,6 +1,7 @@
 """A real service on a database that goes back in time, with no superuser."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -94,3 +95,19 @@ def test_a_plain_pg_restore_is_noticed_by_a_host_that_remembers_nothing(make_ser
     after = Scene(make_service, receiver, other, other.url())
     after.service.start()
     after.assert_noticed(1)
+
+
+def test_an_embedded_data_folder_that_is_put_back_from_a_copy(make_service):
+    service = make_service(STREAMS, embedded=True, env={"REDIS_URL": "none"})
+    data, copy = service.folder / "data", service.folder / "copy"
+
+    def floor():
+        ask = "from ingest.models import Stream; print(Stream.objects.get().revision_floor)"
+        return int(service.run("shell", "-v0", "-c", ask).stdout)
+
+    assert service.run("migrate").returncode == 0
+    subprocess.run(["cp", "-Rp", data, copy], check=True)
+    assert floor() == 0
+    shutil.rmtree(data)
+    copy.rename(data)
+    assert floor() > 10**12

@@ -80,9 +80,8 @@ class StreamConsumer:
                 self._note(error)
                 continue
             # As the broker's last answer to a fetch gave it.
-            log_start, _ = self._kafka.get_watermark_offsets(
-                TopicPartition(self._topic, message.partition()), cached=True
-            )
+            place = TopicPartition(self._topic, message.partition() or 0)
+            log_start, _ = self._kafka.get_watermark_offsets(place, cached=True)
             self._batch.append(fetched := messages.read(self._policy, message, timezone.now(), log_start))
             self._rewound.pop(fetched.partition, None)
             if (size := size + len(fetched.arrival.body) + len(fetched.arrival.headers)) >= BATCH_BYTES:
@@ -120,7 +119,7 @@ class StreamConsumer:
         name, topic = self._policy.name, self._topic
         if not progress.to_rewind(name, topic):
             return
-        progress.list_partitions(name, topic, len(lag.describe(self._kafka, topic).partitions))
+        progress.list_partitions(name, topic, len(lag.leaders_of(self._kafka, topic)))
         wanted = progress.to_rewind(name, topic)
         # Storing these would hide what is missing before them.
         self._batch = [one for one in self._batch if one.partition not in wanted]

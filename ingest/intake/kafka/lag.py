@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, TopicPartition
-from confluent_kafka.admin import TopicMetadata
 
 TIMEOUT_SECONDS = 3.0
 
@@ -21,10 +20,10 @@ class Survey(NamedTuple):
 
 def survey(consumer: Consumer, topic: str, unstored: Mapping[int, int]) -> Survey:
     """`unstored` has, per partition, the first offset that was fetched and still waits for the store."""
-    found = describe(consumer, topic)
-    led = {number for number, partition in found.partitions.items() if partition.leader >= 0}
+    leaders = leaders_of(consumer, topic)
+    led = {number for number, leader in leaders.items() if leader >= 0}
     if not (own := [one for one in consumer.assignment() if one.partition in led]):
-        return Survey(len(found.partitions), {}, {}, {})
+        return Survey(len(leaders), {}, {}, {})
 
     def edge(which: int) -> dict[int, int]:
         # As times, these two mean the ends of the log. It takes one request a broker, not one a partition.
@@ -38,14 +37,15 @@ def survey(consumer: Consumer, topic: str, unstored: Mapping[int, int]) -> Surve
     starts, ends = edge(OFFSET_BEGINNING), edge(OFFSET_END)
     lags = {number: max(end - max(reached.get(number, 0), starts.get(number, 0)), 0) for number, end in ends.items()}
     logs = {number: range(start, ends[number]) for number, start in starts.items() if number in ends}
-    return Survey(len(found.partitions), lags, logs, reached)
+    return Survey(len(leaders), lags, logs, reached)
 
 
-def describe(consumer: Consumer, topic: str) -> TopicMetadata:
+def leaders_of(consumer: Consumer, topic: str) -> dict[int, int]:
+    """Per partition, its leader's id, or -1."""
     found = consumer.list_topics(topic, timeout=TIMEOUT_SECONDS).topics[topic]
     if found.error:
         raise KafkaException(found.error)
-    return found
+    return {number: partition.leader for number, partition in found.partitions.items()}
 
 
 def committed(consumer: Consumer, topic: str, partition: int) -> int | None:
