@@ -13,7 +13,7 @@ from consoleapp.api.filters import given
 from consoleapp.api.shapes import Moment, Note, Page, Paging, Text, download
 from ingest.models import Event, Payload
 from ingest.recovery import BadRequest, corrections
-from ingest.reports import filtering
+from ingest.reports import filtering, verdicts
 from ingest.values.lifecycle import Outcome, State
 
 # How many events one call looks through for a filter that no index serves.
@@ -53,6 +53,8 @@ class EventOut(Schema):
 
 class EventDetailOut(EventOut):
     headers: dict[str, str]
+    role: verdicts.Role = Field(description="What it is to its aggregate's state now.")
+    version_held_by: int | None = Field(description="The event that holds its version, which may be itself.")
 
 
 @router.get("", response=Page[EventOut])
@@ -75,7 +77,9 @@ def list_events(request: HttpRequest, query: Query[EventQuery]) -> dict[str, Any
 @router.get("/{int:id}", response=EventDetailOut)
 def get_event(request: HttpRequest, id: int) -> dict[str, Any]:
     event, headers = _event(id), Payload.objects.values_list("headers", flat=True).get(pk=id)
-    return present(request, event) | {"headers": Mask.of(request, event.stream).headers(headers)}
+    verdict = verdicts.of_event(event)
+    now = {"role": verdict.role, "version_held_by": verdict.holder and verdict.holder.pk}
+    return present(request, event) | now | {"headers": Mask.of(request, event.stream).headers(headers)}
 
 
 @router.get("/{int:id}/attempts", response=Page[AttemptOut])

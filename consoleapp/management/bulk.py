@@ -10,6 +10,7 @@ from consoleapp.management import shell
 from consoleapp.management.filtered import FilteredCommand
 from consoleapp.management.standing_in import StandIn
 from consoleapp.presentation import operations as words
+from consoleapp.presentation.streams import stoppages
 from ingest.models import Operation
 from ingest.models.operations import Status
 from ingest.operations import control
@@ -42,6 +43,8 @@ class BulkCommand(FilteredCommand):
         self._follow(operation, Status.PREVIEW, lambda: operation.forecast_to)
         self.stdout.write(f"{words.title(operation)} (operation {operation.pk}):")
         self._list(words.forecasts(operation))
+        for sentence in stoppages.of_operation(operation).values():
+            self.stdout.write(sentence)
         if self.action == Action.DISCARD and selection.letters().filter(reason="gap_timeout").exists():
             self.stdout.write(
                 "Those with the reason gap_timeout are good events. To keep them, skip their gap instead."

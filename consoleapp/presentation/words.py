@@ -1,5 +1,6 @@
 """How states, outcomes, times and sizes are named. A colour always comes with an icon and a word."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
@@ -43,17 +44,33 @@ _TRIGGERS: dict[str, str] = {
     Trigger.WITHDRAWAL: "when it was to be taken out",
     Trigger.BASELINE: "on a new baseline",
 }
+_STORED_TIME = re.compile(r"(?P<day>\d{4}-\d\d-\d\d)T(?P<time>\d\d:\d\d:\d\d)(?P<fraction>\.\d{9})Z")
 _ACTIONS = {
     "baseline": "Set baseline",
     "confirm_policy": "Confirm policy change",
     "returned": "Destination is back in the streams file",
     "refold_failed": "State could not be rebuilt",
+    "database_rollback": "Database went back in time",
+    "messages_lost": "Messages were lost from Kafka",
+    "reload_refused": "Reload was refused",
 }
 
 
 def look(name: str) -> Look:
     """For a state, an outcome or a reason. Every name without a look of its own is a failure."""
     return _LOOKS.get(name) or Look(name.replace("_", " ").capitalize().replace("Id ", "ID "), "bad", "cross")
+
+
+def event_look(name: str) -> Look:
+    """For an attempt on an event, where `handler_error` is its projector's or upcaster's."""
+    return Look("Projector error", "bad", "cross") if name == Outcome.HANDLER_ERROR else look(name)
+
+
+def version(value: object) -> str:
+    """A time without the zeros that pad its stored form."""
+    if found := _STORED_TIME.fullmatch(text := str(value)):
+        return f"{found['day']} {found['time']}{found['fraction'].rstrip('0').rstrip('.')}"
+    return text
 
 
 def trigger(name: str) -> str:

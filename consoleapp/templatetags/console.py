@@ -17,6 +17,8 @@ from ingest.values import durations, exact_json
 
 register = template.Library()
 register.filter("look", words.look)
+register.filter("event_look", words.event_look)
+register.filter("version", words.version)
 register.filter("trigger", words.trigger)
 register.filter("delivery_trigger", words.delivery_trigger)
 register.filter("action", words.action)

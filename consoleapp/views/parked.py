@@ -12,13 +12,15 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from consoleapp.presentation import spreadsheets
-from consoleapp.views.actions import act, latest_actions
+from consoleapp.presentation.streams import stoppages
+from consoleapp.views.actions import act
 from consoleapp.views.paging import PAGE_SIZE, page
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Gap
 from ingest.ordering.facts import Span
 from ingest.recovery import gaps as recovery
-from ingest.reports import gaps, missing
+from ingest.reports import actions, gaps, missing
+from ingest.reports.letters import Selection
 from ingest.values.lifecycle import GapState
 
 EXTENSIONS = {"15m": "15 minutes", "1h": "1 hour", "6h": "6 hours", "1d": "1 day", "7d": "7 days"}
@@ -37,8 +39,16 @@ class Row(NamedTuple):
 def parked(screen: Screen) -> HttpResponse:
     rows = gaps.standing().filter(stream__in=screen.streams, id__gt=screen.number("after") or 0).order_by("id")
     found = page(list(rows.select_related("holder")[: PAGE_SIZE + 1]))
-    skips = latest_actions(action="skip", stream__in=screen.streams)
-    return screen.show("parked", "parked", page=found, rows=_rows(found.rows), actions=skips, extensions=EXTENSIONS)
+    return screen.show(
+        "parked",
+        "parked",
+        page=found,
+        rows=_rows(found.rows),
+        has_gaps=Selection(stream=screen.stream).gaps().exists(),
+        stoppages=stoppages.among({gap.stream for gap in found.rows}),
+        actions=actions.skips(screen.streams),
+        extensions=EXTENSIONS,
+    )
 
 
 @screen
@@ -62,7 +72,8 @@ def confirm_skip(screen: Screen, pk: int) -> HttpResponse:
 @require_POST
 def skip(request: HttpRequest, pk: int) -> HttpResponse:
     gap = get_object_or_404(Gap, pk=pk)
-    if act(request, recovery.skip, pk, f"Skipped. What can follow in {gap.aggregate_id} is released."):
+    outlook = stoppages.outlook(gap.stream, f"What can follow in {gap.aggregate_id} is released.")
+    if act(request, recovery.skip, pk, f"Skipped. {outlook}"):
         return redirect("console:parked")
     return redirect("console:confirm-skip", pk)
 

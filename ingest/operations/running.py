@@ -9,7 +9,7 @@ from django.db.models import Exists
 from django.utils import timezone
 
 from ingest.delivery import outbox
-from ingest.models import Delivery, Event, Operation, OperationItem
+from ingest.models import Delivery, Destination, Event, Operation, OperationItem
 from ingest.models.operations import Status
 from ingest.operations import forecast, items
 from ingest.operations.words import Action, Ending
@@ -165,8 +165,17 @@ def _conclude(operation: Operation, now: datetime) -> None:
         undecided = operation.acted_to - operation.settled
         failed = operation.outcomes.get(Ending.DEAD, 0)
         if now - operation.sampled_at > SAMPLE_PATIENCE:
-            failed, undecided = failed + undecided, 0
+            untried = _untried(operation)
+            failed, undecided = failed + undecided - untried, untried
         if 2 * failed > SAMPLE:
             operation.status, operation.ended_at = Status.STOPPED, now
         elif 2 * (failed + undecided) <= SAMPLE:
             operation.needs_sample = False
+
+
+def _untried(operation: Operation) -> int:
+    """How many of the sample wait for a worker or an operator's pause. They say nothing about the cause."""
+    sample = OperationItem.objects.filter(operation=operation, outcome="", position__lte=operation.acted_to)
+    pending = {"pk__in": list(sample.values_list("item_id", flat=True)), "state": State.PENDING}
+    paused = Destination.objects.filter(paused=Destination.Pause.OPERATOR).values("name")
+    return Event.objects.filter(**pending).count() + Delivery.objects.filter(**pending, destination__in=paused).count()

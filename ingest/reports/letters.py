@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 from django.db.models import Q, QuerySet, Sum
 from pydantic import BaseModel, ConfigDict, Field
 
-from ingest.models import Cause, Gap, Letter, Stream
+from ingest.models import Attempt, Cause, Gap, Letter, Stream
 from ingest.reports.scanning import Scan, scan
-from ingest.values.lifecycle import GapState, State
+from ingest.values.lifecycle import GapState, Outcome, Reason, State
 
 Listed = Literal["dead", "discarded", "recovered"]
 MOST_IDS = 10_000
+MOST_COUNTED = 100_000
 SCAN_SECONDS = 1.0
 _STRETCH = 1000
 
@@ -74,13 +75,19 @@ class Selection(BaseModel):
             pks = list(within.filter(pk__lt=below)[: limit + 1 if narrowest == self else _STRETCH])
             return pks, list(wanted.filter(pk__in=pks)[: limit + 1])
 
-        return scan(stretch, before, limit, 0 if brief else SCAN_SECONDS)
+        found = scan(stretch, before, limit, 0 if brief else SCAN_SECONDS)
+        if state == "recovered":
+            _recall_failures(found.rows)
+        return found
 
     def gaps(self) -> QuerySet[Gap]:
         """Those that miss a version."""
+        return self.standing_gaps().filter(skipped=False).exclude(state=GapState.HELD)
+
+    def standing_gaps(self) -> QuerySet[Gap]:
         if self.destination or self.reason or self.cause or self.text:
             return Gap.objects.none()
-        return Gap.objects.filter(self._common(), closed_at=None, skipped=False).exclude(state=GapState.HELD)
+        return Gap.objects.filter(self._common(), closed_at=None)
 
     def _narrowest(self, state: Listed) -> "Selection":
         """The one part of it that an index answers with the fewest rows."""
@@ -89,7 +96,7 @@ class Selection(BaseModel):
             return [Selection.model_validate(part) for name in names if (part := self._parts(name))]
 
         if state == "recovered":
-            return next(iter(each("ids")), Selection())
+            return next(iter(each("ids", "cause")), Selection())
         choices = each("ids", "aggregate_id", "cause")[:1] or each("destination", "reason", "stream") or [Selection()]
         return choices[0] if len(choices) == 1 else min(choices, key=Selection.filed)
 
@@ -105,3 +112,23 @@ class Selection(BaseModel):
             streams = [self.stream] if self.stream else list(Stream.objects.values_list("name", flat=True))
             where &= Q(stream__in=streams, aggregate_id=self.aggregate_id)
         return where
+
+
+def _recall_failures(recovered: list[Letter]) -> None:
+    """Give each the reason and error that it died of. The rows are only shown, and never saved."""
+    causes = Cause.objects.in_bulk({row.cause_id for row in recovered})
+    for row in recovered:
+        if cause := causes.get(row.cause_id):
+            row.reason, row.error = cause.reason, cause.pattern
+    # In format 1, an erasure blanked the patterns of its whole stream.
+    blank = {row.pk: row for row in recovered if not row.error and not row.destination}
+    failures = Attempt.objects.filter(event__in=blank, outcome__in=[*Reason, Outcome.HANDLER_ERROR]).order_by("pk")
+    for pk, detail in failures.values_list("event", "detail"):
+        blank[pk].error = detail
+
+
+def fates(cause: Cause) -> dict[Listed, int]:
+    """What became of the stored letters that died of a cause. Counting stops past `MOST_COUNTED`."""
+    letters = Selection(cause=cause.pk).letters
+    discarded, recovered = (rows[: MOST_COUNTED + 1].count() for rows in (letters("discarded"), letters("recovered")))
+    return {"dead": cause.count, "discarded": discarded, "recovered": recovered}

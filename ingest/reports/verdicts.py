@@ -98,6 +98,8 @@ class EventVerdict:
     role: Role
     # The event that holds its version, which may be itself. None if no event does.
     holder: Event | None
+    # No event holds its version, and no baseline stands for one.
+    is_vacant: bool
 
 
 def of_aggregate(stream: str, aggregate_id: str) -> AggregateVerdict:
@@ -128,7 +130,12 @@ def of_event(event: Event) -> EventVerdict:
     history, policy = History(event.stream, event.aggregate_id), configuration().streams.get(event.stream)
     projection = _projection(history)
     holder = _holder(history, policy, event, projection)
-    return EventVerdict(_role(history, policy, event, projection, holder), holder)
+    floor = _floor(history)
+    is_covered = event.version is not None and floor is not None and position(event) <= floor
+    # `keep_for` removes the lower versions of a `latest` stream, and leaves no baseline.
+    may_be_removed = bool(policy and policy.keep_for) and not _has_discarded_twin(history, event)
+    role = _role(policy, event, projection, holder, is_covered)
+    return EventVerdict(role, holder, holder is None and not is_covered and not may_be_removed)
 
 
 def _projection(history: History) -> Projection | None:
@@ -185,8 +192,12 @@ def _holder(history: History, policy: Policy | None, event: Event, projection: P
     return applied or claims.order_by("pk").first()
 
 
+def _has_discarded_twin(history: History, event: Event) -> bool:
+    return history.at(position(event)).filter(state=State.DISCARDED).exclude(reason__in=_NO_CLAIM).exists()
+
+
 def _role(
-    history: History, policy: Policy | None, event: Event, projection: Projection | None, holder: Event | None
+    policy: Policy | None, event: Event, projection: Projection | None, holder: Event | None, is_covered: bool
 ) -> Role:
     if event.state not in (State.APPLIED, State.STALE):
         return Role.DISCARDED if event.state == State.DISCARDED else Role.UNSETTLED
@@ -194,7 +205,7 @@ def _role(
         return Role.PASSED_ON
     if projection and projection.event_id == event.pk:
         return Role.CURRENT
-    if event.version is not None and (floor := _floor(history)) and position(event) <= floor:
+    if is_covered:
         return Role.IN_BASELINE
     if event.reason in _NO_CLAIM or (holder and holder != event and event.reason != Staleness.OLDER):
         return Role.DISPLACED

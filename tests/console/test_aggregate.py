@@ -117,7 +117,9 @@ def test_any_id_is_text_and_its_state_can_be_resent(operator, plans, crm, receiv
     plans.deliver()
     html = operator.get(path(plans, id)).text
     assert "<script>&" not in html and "<b>" not in html and "<i>&" not in html
-    assert "being sent to crm again" in submit(operator, "/destinations/crm/resend-aggregate", id=id).text
+    assert (
+        "queued for crm. What waits is being sent" in submit(operator, "/destinations/crm/resend-aggregate", id=id).text
+    )
     assert plans.deliveries.get().resends == 1
     for wrong in ("", "nobody", "\0"):
         assert operator.get(path(plans, wrong)).status_code == 404

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from consoleapp.presentation.aggregates.orders import label, label_of
+from consoleapp.presentation.streams.rules import has_partial_snapshots
 from consoleapp.presentation.words import counted, named_span, roughly
 from ingest.models import Baseline, Decision, Event, Projection
+from ingest.ordering.facts import Span
 from ingest.reports.gaps import GapReport
 from ingest.reports.history import position
+from ingest.reports.verdicts import MOST_COUNTED, AggregateVerdict, Condition, Emptiness
 from ingest.streams import Policy
 from ingest.values.exact_json import shorten
 from ingest.values.lifecycle import GapState, Staleness, State
@@ -20,6 +23,12 @@ _NOT_YET = {
     State.PENDING: "waits for a worker",
     State.DISCARDED: "was discarded",
 }
+_EMPTY = {
+    Emptiness.NEVER_APPLIED: "None of its events has been applied.",
+    Emptiness.DISCARDED: "Its last applied event was discarded.",
+    Emptiness.REBUILT: "The stream was rebuilt, and no event counts for this id any more, as after a change of key.",
+}
+_SPANS_NAMED = 3
 
 
 class Reason(NamedTuple):
@@ -39,11 +48,13 @@ class Standing:
     # The other applied or stale events of the current version.
     rivals: Sequence[Event]
     choice: Decision | None
-    given_up: Sequence[Decision]
+    verdict: AggregateVerdict
     gap: GapReport | None
     baseline: Baseline | None
     # The latest that was accepted.
     reset: Decision | None
+    # A correction that an operator asked for could not be made.
+    has_failed_refold: bool
 
     def name(self, event: Event) -> str:
         return shorten(label_of(event, self.policy), 48)
@@ -62,6 +73,12 @@ class Standing:
 
 def explain(standing: Standing) -> Reason:
     reason, reset = _explain(standing), standing.reset
+    if notes := list(_failing(standing)):
+        reason = reason._replace(detail=" ".join([reason.detail, *notes]))
+    if reason.tone in ("good", "quiet") and (standing.verdict.failing or standing.has_failed_refold):
+        reason = reason._replace(tone="warn", icon="alert")
+    elif reason.tone == "good" and standing.verdict.condition != Condition.SETTLED:
+        reason = reason._replace(tone="busy", icon="clock", detail=f"{reason.detail} More waits for a worker.")
     if standing.baseline and standing.baseline.pruned:
         which = "older events" if standing.baseline.version is None else f"events up to {standing.baseline_name}"
         removed = f"keep_for has removed its {which}, and their result is kept as its baseline."
@@ -80,11 +97,12 @@ def _explain(standing: Standing) -> Reason:
         return Reason("quiet", "stale", "This stream keeps no state", "Repeats are dropped; the rest is passed on.")
     if standing.gap and (holder := standing.gap.gap.holder) and holder.reason == Cause.VERSION_RESET:
         return _held_by_reset(standing, standing.gap, holder)
-    if policy.ordering == "sequence" and (projection or standing.gap):
+    emptiness = standing.verdict.emptiness
+    if policy.ordering == "sequence" and (standing.gap or not emptiness):
         return _sequence(standing)
-    if projection is None or projection.void:
-        why = "Its last applied event was discarded." if projection else "None of its events has been applied."
-        return Reason("warn", "alert", "It has no state", " ".join([why, *_unapplied(standing)]))
+    if emptiness:
+        return Reason("warn", "alert", "It has no state", " ".join([_EMPTY[emptiness], *_unapplied(standing)]))
+    assert projection is not None
     if policy.ordering == "latest" and winner is None and standing.baseline:
         detail = " ".join(["No higher version has been applied, and those up to it are stale.", *_unapplied(standing)])
         return Reason("good", "check", f"Its state is its baseline, at {standing.baseline_name}", detail)
@@ -112,7 +130,10 @@ def _latest(standing: Standing, policy: Policy, projection: Projection, winner: 
     if standing.choice:
         more.insert(0, f"{standing.choice.actor} chose it over another event of that version.")
     title = f"{name} won: it is the highest version{' that could be applied' * bool(unapplied)}"
-    detail = " ".join([f"The state comes from event {shorten(winner.external_id)}.", *more])
+    if _claimants(standing):
+        title = f"It stands at {name}, but another event claims that version"
+    over = ", laid over lower versions' data where it is partial" * has_partial_snapshots(policy)
+    detail = " ".join([f"The state comes from event {shorten(winner.external_id)}{over}.", *more])
     return Reason("warn", "alert", title, detail) if unapplied else Reason("good", "check", title, detail)
 
 
@@ -130,17 +151,40 @@ def _grounds(standing: Standing, policy: Policy, projection: Projection) -> str:
 
 def _latecomers(standing: Standing, winner: Event) -> Iterator[str]:
     late = [e for e in standing.nearby if e.reason == Staleness.OLDER and e.pk > winner.pk]
+    is_partial = standing.policy is not None and has_partial_snapshots(standing.policy)
+    effect = "could only add keys that were missing" if is_partial else "changed nothing"
     if len(late) == 1:
         delay = roughly(late[0].received_at - winner.received_at)
         after = "just after it" if delay == "0 s" else f"{delay} after it"
-        yield f"{standing.name(late[0])} arrived {after}, but is a lower version and changed nothing."
+        yield f"{standing.name(late[0])} arrived {after}, but is a lower version and {effect}."
     elif late:
-        yield f"Lower versions arrived after it, up to {standing.name(late[-1])}, and changed nothing."
+        yield f"Lower versions arrived after it, up to {standing.name(late[-1])}, and {effect}."
 
 
 def _unapplied(standing: Standing) -> Iterator[str]:
     if waiting := [event for event in standing.higher if event.state in _NOT_YET]:
         yield f"{standing.name(waiting[-1])} is higher, but {_NOT_YET[State(waiting[-1].state)]}."
+
+
+def _claimants(standing: Standing) -> list[Event]:
+    """The dead or retrying events of the current version."""
+    current = standing.winner and position(standing.winner)
+    return [event for event in standing.verdict.failing if event.version is not None and position(event) == current]
+
+
+def _failing(standing: Standing) -> Iterator[str]:
+    """Of the dead and retrying events that no gap accounts for."""
+    holder_pk = standing.gap.gap.holder_id if standing.gap else None
+    failing = [one for one in standing.verdict.failing if one.pk != holder_pk and one.reason != Cause.GAP_TIMEOUT]
+    if len(failing) == 1:
+        [event] = failing
+        which = f"Event {shorten(event.external_id)}" if event.external_id else "An event"
+        which += f" ({standing.name(event)})" * (event.version is not None)
+        yield f"{which} is not in the state: it {_NOT_YET[State(event.state)]}."
+    elif failing:
+        amount = f"Over {MOST_COUNTED:,}" if len(failing) > MOST_COUNTED else f"{len(failing):,}"
+        kinds = sorted({"dead letters" if event.state == State.DEAD else "being retried" for event in failing})
+        yield f"{amount} of its events are not in the state: they are {' or '.join(kinds)}."
 
 
 def _deleted(projection: Projection) -> Iterator[str]:
@@ -150,15 +194,13 @@ def _deleted(projection: Projection) -> Iterator[str]:
 
 def _sequence(standing: Standing) -> Reason:
     report, winner = standing.gap, standing.winner
-    which = "the versions that were not given up," if standing.given_up else "every version"
+    verdict = standing.verdict
+    which = "the remaining versions," if verdict.given_up or verdict.withdrawn else "every version"
     done = [f"Its state is {which} up to {standing.name(winner)}, applied in order."] if winner else []
     if baseline := standing.baseline_name:
         then = f", then {which} up to {standing.name(winner)}, in order" if winner else ""
         done = [f"Its state is its baseline at {baseline}{then}."]
-    for skip in standing.given_up[:1]:
-        who = f"{skip.actor} gave up" if skip.actor else "The gap timeout gave up"
-        others = ", and earlier ones were given up too" * (len(standing.given_up) > 1)
-        done.append(f"{who} {named_span((skip.first, skip.last))}{others}.")
+    done += _left_out(verdict)
     stands = f"It stands at {standing.name(winner)}" if winner else "It has no state yet"
     stands = f"It stands at {baseline}" if baseline and not winner else stands
     if report and (holder := report.gap.holder):
@@ -174,7 +216,24 @@ def _sequence(standing: Standing) -> Reason:
     if upcoming := [event for event in standing.higher if event.state in (State.DEAD, State.RETRYING, State.PENDING)]:
         title = f"{stands}: {standing.name(upcoming[0])} {_NOT_YET[State(upcoming[0].state)]}"
         return Reason("warn", "alert", title, " ".join(done))
-    return Reason("good", "check", f"{stands}, and nothing waits", " ".join(done))
+    if verdict.failing:
+        return Reason("warn", "alert", f"{stands}, and not all of its events are in its state", " ".join(done))
+    waits = "nothing waits" if verdict.condition == Condition.SETTLED else "may be about to change"
+    return Reason("good", "check", f"{stands}, and {waits}", " ".join(done))
+
+
+def _left_out(verdict: AggregateVerdict) -> Iterator[str]:
+    for span, actor in verdict.given_up[:_SPANS_NAMED]:
+        yield f"{actor or 'The gap timeout'} gave up {_named(span)}."
+    if len(verdict.given_up) > _SPANS_NAMED:
+        yield "Earlier versions were given up too."
+    if verdict.withdrawn:
+        others = ", among others" * (len(verdict.withdrawn) > 1)
+        yield f"An admin took out {_named(verdict.withdrawn[-1])}{others}."
+
+
+def _named(span: Span) -> str:
+    return named_span(span[1:]) + f" of epoch {span.epoch}" * bool(span.epoch)
 
 
 def _waiting(report: GapReport, until: str) -> str:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ingest.values.lifecycle import Reason
+from ingest.reports.verdicts import EventVerdict
+from ingest.values.lifecycle import Reason, State
 
 
 class Cause(NamedTuple):
@@ -77,6 +78,13 @@ BEYOND_HISTORY = Cause(
     "",
 )
 
+# A `version_conflict` whose rival has gone since.
+_UNCONTESTED = Cause(
+    "The event that this one was in conflict with has been discarded",
+    "No event holds this version now. Redrive this one if it is right, or discard it to go without the version.",
+    "Makes this the event of its version.",
+)
+
 # What went wrong and the likely fix, said of a whole group.
 _GROUPS: dict[str, tuple[str, str]] = {
     Reason.VALIDATION_FAILED: (
@@ -117,19 +125,22 @@ _GROUPS: dict[str, tuple[str, str]] = {
 }
 
 
-def of_letter(reason: str) -> Cause:
-    return _CAUSES[reason]
+def of_letter(reason: str, *, is_vacant: bool = False) -> Cause:
+    return _UNCONTESTED if reason == Reason.VERSION_CONFLICT and is_vacant else _CAUSES[reason]
 
 
 def of_group(reason: str) -> tuple[str, str]:
     return _GROUPS[reason]
 
 
-def of_discard(reason: str, *, gives_up_version: bool, holds: bool) -> str:
+def of_discard(reason: str, verdict: EventVerdict, *, gives_up_version: bool, holds: bool) -> str:
     if gives_up_version:
         return "Gives up this version: later versions are applied without it."
     if reason == Reason.VERSION_CONFLICT:
-        return f"The other event keeps the version{', and what this one held is released' if holds else ''}."
+        if verdict.holder and verdict.holder.state in (State.DEAD, State.RETRYING):
+            return "The other event keeps the version. It has failed, and must still be settled."
+        outcome = "No event is left for this version" if verdict.is_vacant else "The other event keeps the version"
+        return f"{outcome}{', and what this one held is released' if holds else ''}."
     if reason == Reason.VERSION_RESET:
         return "Only lifts the hold. If the counter did start again, the next event is caught as a reset or a conflict."
     return "It is never applied, and no aggregate's state changes."

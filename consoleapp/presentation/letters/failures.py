@@ -18,7 +18,7 @@ _FAILURES: dict[str, Failure] = {
         "If this is frequent, give the destination a lower rate.",
     ),
     Outcome.AUTH_FAILED: Failure(
-        "The receiver refused Inorder's credentials",
+        "The receiver or a proxy refused Inorder's credentials",
         "A token has probably expired, or the two sides have different signing secrets. "
         "A new secret on Inorder's side needs a restart.",
     ),
@@ -29,11 +29,12 @@ _FAILURES: dict[str, Failure] = {
     ),
     Outcome.VALIDATION_FAILED: Failure(
         "The receiver rejected this message",
-        "The same message would get the same answer, so it is not retried. Mend what the receiver objects to.",
+        "The same message would get the same answer, so it is not retried. Fix what the receiver objects to. "
+        "If it rejects every message, check the destination's url and the receiver's allowed hosts.",
     ),
     Outcome.SERVER_ERROR: Failure(
-        "The receiver failed while handling the message",
-        "The fault is on the receiver's side. Look in its log for the time of the attempt.",
+        "The receiver could not handle the message just then",
+        "It failed, or was busy. Look in its log for the time of the attempt.",
     ),
     Outcome.TIMEOUT: Failure(
         "No answer came in time",

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from consoleapp.presentation.streams.rules import reset_skew, tie_order
+from consoleapp.presentation.streams.rules import has_partial_snapshots, reset_skew, tie_order
 from consoleapp.presentation.words import counted
 from ingest.streams import Policy
 from ingest.values.durations import show
 from ingest.values.lifecycle import Outcome, Reason
+
+_KEPT = "Kept, and changes nothing."
+_NOT_SENT = "Kept. It changes nothing, and is sent to no destination."
+_CORRECTS = "If the first event has failed, discarding it lets this one count."
 
 
 class Rule(NamedTuple):
@@ -20,16 +24,17 @@ def table(policy: Policy) -> Iterator[Rule]:
     yield from {"latest": _latest, "sequence": _sequence, "none": _none}[policy.ordering](policy)
     if policy.ordering != "none" and policy.version_type == "counter":
         holds = " It holds its aggregate." if policy.ordering == "sequence" else ""
-        yield Rule("A known version with other content", Reason.VERSION_CONFLICT, f"A dead letter.{holds}")
+        yield Rule("A known version with other content", Reason.VERSION_CONFLICT, f"A dead letter.{holds} {_CORRECTS}")
     if skew := reset_skew(policy):
         when = f"A version and an occurred time that disagree with the current event's, by over {skew}"
         yield Rule(when, Reason.VERSION_RESET, "A dead letter. It holds its aggregate until someone settles it.")
     if policy.ordering != "none":
-        yield Rule("A version up to its aggregate's baseline", Outcome.STALE, "Kept, and changes nothing.")
+        then = _NOT_SENT if policy.ordering == "sequence" else _KEPT
+        yield Rule("A version up to its aggregate's baseline", Outcome.STALE, then)
     if policy.preset and policy.ordering != "none":
         yield Rule("One with no aggregate or no version", Outcome.APPLIED, "Kept, and touches no state.")
     if policy.ordering != "none" and not policy.has_ties:
-        yield Rule("Known content under a new id", Outcome.STALE, "Kept, and changes nothing.")
+        yield Rule("Known content under a new id", Outcome.STALE, _NOT_SENT)
     if policy.unordered_types:
         yield Rule(f"A type like {', '.join(policy.unordered_types)}", Outcome.APPLIED, "Kept, and touches no state.")
     lacking = "no id, or an" if policy.preset else "or a missing or"
@@ -61,11 +66,27 @@ def table(policy: Policy) -> Iterator[Rule]:
 
 
 def _latest(policy: Policy) -> Iterator[Rule]:
-    yield Rule("A higher version", Outcome.APPLIED, "It becomes the aggregate's state.")
-    yield Rule("A lower version", Outcome.STALE, "Kept, and changes nothing.")
-    yield Rule("A delete", Outcome.APPLIED, "It leaves a tombstone that only a higher version lifts.")
+    higher, lower, delete = (
+        "It becomes the aggregate's state.",
+        _KEPT,
+        "It leaves a tombstone that only a higher version lifts.",
+    )
+    if has_partial_snapshots(policy):
+        higher = "Its data is laid over that of the lower versions."
+        if policy.projector_name != "merge":
+            higher = "A whole snapshot becomes the state. A thin event's keys are laid over the lower versions' data."
+        lower = "Its data goes under that of partial, higher versions. If that adds a key, the revision rises."
+        delete += " Data from before it is not merged again."
+    yield Rule("A higher version", Outcome.APPLIED, higher)
+    yield Rule("A lower version", Outcome.STALE, lower)
+    yield Rule("A delete", Outcome.APPLIED, delete)
     if policy.has_ties:
         yield Rule("The loser of a tie for a version", Outcome.STALE, f"The winner is {tie_order(policy)}.")
+        yield Rule(
+            "The winner of a tie, once an operator chooses its rival",
+            Outcome.STALE,
+            "The state is rebuilt from the rival.",
+        )
 
 
 def _sequence(policy: Policy) -> Iterator[Rule]:

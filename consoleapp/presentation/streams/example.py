@@ -18,6 +18,7 @@ from ingest.streams.verify import Verify
 
 # Fixed, so that running the command twice makes a duplicate and not an id conflict.
 _ID = "example-event"
+FILE = "event.json"
 _VERSIONS = {"time": "2025-01-01T00:00:00Z", "text": "a"}
 _PATH = re.compile(r'\b(?:body|headers)(?:\.(?:\w+|"[^"\\]+"))+', re.ASCII)
 
@@ -29,6 +30,8 @@ class Example:
     problem: str
     # Empty if the event belongs to none.
     aggregate_id: str
+    # Set where made-up data would make a dead letter. The command then sends a file, of which this is the outline.
+    outline: str
 
 
 def curl(policy: Policy, url: str, streams_folder: Path) -> Example:
@@ -40,9 +43,13 @@ def curl(policy: Policy, url: str, streams_folder: Path) -> Example:
         headers.setdefault("webhook-id", _ID)
     event = reading.read(policy, body.encode(), headers, timezone.now())
     problem, proof = event.error, _credentials(verify, streams_folder)
+    needs_file = bool(problem or policy.projector_function or policy.schemas)
+    if needs_file:
+        before, data = [f"body=$(cat {FILE})"], '"$body"'
     if verify.signature:
         if signed := signing(verify.signature, _secret(verify, streams_folder), headers.get("webhook-id", "")):
-            before, data, proof = [f"body={data}", *signed.lines], '"$body"', [f"-H {one}" for one in signed.headers]
+            before = [*(before or [f"body={data}"]), *signed.lines]
+            data, proof = '"$body"', [f"-H {one}" for one in signed.headers]
         else:
             problem = problem or f"it lacks the signature in {verify.signature.header}"
     lines = [
@@ -52,7 +59,9 @@ def curl(policy: Policy, url: str, streams_folder: Path) -> Example:
         *(f"-H {shlex.quote(f'{name}: {value}')}" for name, value in headers.items()),
         f"-d {data}",
     ]
-    return Example("\n".join([*before, " \\\n  ".join(lines)]), problem, event.aggregate_id)
+    # Without the file, nothing may be sent.
+    command = (" &&\n" if needs_file else "\n").join([*before, " \\\n  ".join(lines)])
+    return Example(command, problem, event.aggregate_id, body if needs_file else "")
 
 
 def request(policy: Policy) -> tuple[str, str]:

@@ -20,7 +20,7 @@ def markdown(policy: Policy, intake_url: str, streams_file: Path) -> str:
 
 def _blocks(policy: Policy, intake_url: str, streams_file: Path) -> Iterator[str]:
     yield f"# {_plain(policy.name)}"
-    yield f"Ordering: `{policy.ordering}`. {rules.ORDERINGS[policy.ordering]}"
+    yield f"Ordering: `{policy.ordering}`. {rules.ordering(policy)}"
     for heading, text in (("Owner", policy.owner), ("Why this ordering", policy.why), ("Runbook", policy.runbook)):
         if text:
             yield f"## {heading}\n\n{text.strip()}"
@@ -38,6 +38,8 @@ def _blocks(policy: Policy, intake_url: str, streams_file: Path) -> Iterator[str
     if policy.verify:
         made = example.curl(policy, intake_url, streams_file.parent)
         yield f"## Send an event\n\n```sh\n{made.command}\n```"
+        if made.outline:
+            yield f"Save an event of your own as `{example.FILE}`. Its fields go here:\n\n```json\n{made.outline}\n```"
         if made.problem:
             yield f"Change its body to fit this stream's fields first. As it stands, {_plain(made.problem)}."
     yield "## Production checklist"

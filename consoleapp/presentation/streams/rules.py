@@ -9,7 +9,7 @@ from ingest.streams.config.schemas import UNVERSIONED
 from ingest.streams.verify import Verify
 from ingest.values.durations import show
 
-ORDERINGS = {
+_ORDERINGS = {
     "latest": "The highest version wins. Each event is a whole snapshot, so a late, older one is not needed.",
     "sequence": "Every version is applied, in order. An event that comes early waits for those before it.",
     "none": "Order does not matter. Repeats are dropped, and every other event is applied as it comes.",
@@ -31,6 +31,14 @@ class Place(NamedTuple):
     meaning: str
 
 
+def ordering(policy: Policy) -> str:
+    if has_partial_snapshots(policy):
+        return (
+            "The highest version wins. Partial events are laid over each other in version order, however they arrive."
+        )
+    return _ORDERINGS[policy.ordering]
+
+
 def places(policy: Policy) -> Iterator[Place]:
     ordered = policy.ordering != "none"
     need = "Needed for state" if policy.preset else "Required"
@@ -45,6 +53,10 @@ def places(policy: Policy) -> Iterator[Place]:
         "epoch": "Optional. A higher one outranks any version." if ordered else "Optional.",
         "schema_version": "Optional.",
     }
+    if not policy.fields.places["epoch"]:
+        meanings["epoch"] = (
+            "Read only where fields names it. An accepted reset also starts a new one." if ordered else ""
+        )
     if policy.kafka:
         meanings["id"] = "Tells a repeat from a new event. A message without one is known by its position in Kafka."
         meanings["deleted"] = "Optional. True, or a tombstone, marks the aggregate as deleted."
@@ -113,6 +125,13 @@ def schemas(policy: Policy) -> Iterator[tuple[str, str, str]]:
         steps = [f"Checked against {schema.file}."] * bool(schema.file)
         steps += [f"Upcast by {schema.upcast}."] * bool(schema.upcast)
         yield "Not given" if version == UNVERSIONED else version, schema.note, " ".join(steps) or "Taken as it is."
+
+
+def has_partial_snapshots(policy: Policy) -> bool:
+    """Whether some events of a `latest` stream are laid over older data."""
+    has_thin_events = policy.sender is not None and policy.sender.is_partial is not None
+    merges = policy.projector_name == "merge" or (has_thin_events and policy.projector_name == "replace")
+    return policy.ordering == "latest" and merges
 
 
 def reset_skew(policy: Policy) -> str:

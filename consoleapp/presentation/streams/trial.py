@@ -66,6 +66,8 @@ def _headers(lines: str) -> dict[str, str]:
 
 def _place(policy: Policy, name: str, document: dict[str, object]) -> str:
     used = next((place for place in policy.fields.places[name] if place.find(document) is not None), None)
+    if not policy.fields.places[name]:
+        return "Not read, unless fields names it"
     return used.text if used else f"Nothing at {policy.fields.describe(name)}"
 
 

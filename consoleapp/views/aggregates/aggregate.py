@@ -7,19 +7,21 @@ from django.db.models import Q, TextField
 from django.db.models.functions import Cast, Left
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from consoleapp.access.masking import HIDDEN, Mask
-from consoleapp.presentation import payloads
+from consoleapp.presentation import destinations, payloads
 from consoleapp.presentation.aggregates import orders, reasons, versions
 from consoleapp.presentation.links import aggregate_url
+from consoleapp.presentation.streams import stoppages
 from consoleapp.views.actions import act, latest_actions
 from consoleapp.views.screens import Screen, screen
 from ingest.models import AuditEntry, Baseline, Decision, Destination, Erasure, Event, Projection, Task
 from ingest.ordering.facts import Span
 from ingest.recovery import corrections
 from ingest.recovery import destinations as recovery
-from ingest.reports import gaps, missing
+from ingest.reports import actions, gaps, missing, verdicts
 from ingest.reports.history import MOST_DUPLICATES, History, Stretch, position, repeats
 from ingest.streams import Policy, configuration
 from ingest.values import exact_json
@@ -33,9 +35,9 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
     id = aggregate_id(screen.request)
     if name not in screen.totals:
         raise Http404
-    actions = latest_actions(stream=name, aggregate_id=id)
     if erasure := Erasure.objects.filter(stream=name, aggregate_id=id).first():
-        return screen.show("aggregate/erased", "aggregate", name=name, id=id, erasure=erasure, actions=actions)
+        done = latest_actions(stream=name, aggregate_id=id)
+        return screen.show("aggregate/erased", "aggregate", name=name, id=id, erasure=erasure, actions=done)
     history, policy = History(name, id), configuration().streams.get(name)
     mask, projection = Mask.of(screen.request, name), _projection(name, id)
     winner = history.events.filter(pk=projection.event_id).first() if projection and projection.event_id else None
@@ -44,7 +46,8 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
     stretch = history.around(position(winner) if winner else None) if _is_ordered(policy) else history.up_to(None)
     if not stretch.events and projection is None:
         raise Http404
-    standing = _standing(history, policy, projection, winner, stretch)
+    failed_refold = _failed_refold(name, id)
+    standing = _standing(history, policy, projection, winner, stretch, failed_refold is not None)
     if last := screen.number("to"):
         stretch = history.up_to(get_object_or_404(history.events.exclude(version=None), pk=last))
     deliveries = history.deliveries(policy, stretch.events)
@@ -64,8 +67,10 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
         **_history(history, stretch, standing, mask),
         deliveries=deliveries[:_DELIVERIES],
         resendable=[one for one in policy.destinations if one.send == "state" and one.wants(id)] if policy else [],
-        actions=actions,
-        failed_refold=_failed_refold(name, id),
+        actions=actions.on_aggregate(name, id, [one.pk for one in (*stretch.events, *deliveries)]),
+        all_actions=reverse("console:audit", query={"stream": name, "aggregate_id": id}),
+        failed_refold=failed_refold,
+        stoppages=stoppages.among([name]) if policy else {},
         every=1 if is_busy else 5,
     )
 
@@ -73,7 +78,8 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
 @require_POST
 def choose(request: HttpRequest, pk: int) -> HttpResponse:
     event = get_object_or_404(Event, pk=pk)
-    act(request, corrections.choose, pk, f"Chosen. The state is being rebuilt from {event.external_id}.")
+    outlook = stoppages.outlook(event.stream, f"The state is being rebuilt from {event.external_id}.")
+    act(request, corrections.choose, pk, f"Chosen. {outlook}")
     return redirect(aggregate_url(event.stream, event.aggregate_id))
 
 
@@ -81,7 +87,7 @@ def choose(request: HttpRequest, pk: int) -> HttpResponse:
 def resend(request: HttpRequest, name: str) -> HttpResponse:
     row, id = get_object_or_404(Destination, name=name), exact_json.storable_text(request.POST.get("id", ""))
     its_aggregate = partial(recovery.resend_state, aggregate_id=id)
-    act(request, its_aggregate, name, f"Its current state is being sent to {name} again.")
+    act(request, its_aggregate, name, lambda _: f"Its state is queued for {name}. {destinations.outlook(name)}")
     return redirect(aggregate_url(row.stream, id))
 
 
@@ -123,7 +129,12 @@ def _state(projection: Any, mask: Mask) -> payloads.Excerpt | None:
 
 
 def _standing(
-    history: History, policy: Policy | None, projection: Projection | None, winner: Event | None, stretch: Stretch
+    history: History,
+    policy: Policy | None,
+    projection: Projection | None,
+    winner: Event | None,
+    stretch: Stretch,
+    has_failed_refold: bool,
 ) -> reasons.Standing:
     rivals, choice = [], None
     if winner and winner.version is not None:
@@ -132,16 +143,12 @@ def _standing(
         choices = history.decisions(Decision.Kind.CHOOSE).filter(epoch=winner.epoch, last=winner.version)
         choice = choices.filter(event=winner).first()
     standing_gaps = gaps.describe(gaps.standing().filter(stream=history.stream, aggregate_id=history.id))
-    applied = {position(event) for event in stretch.events if event.state == State.APPLIED}
-    # A version that was given up may have come after all, and been redriven.
-    skips = [
-        skip
-        for skip in history.decisions(Decision.Kind.GIVE_UP)[:_SKIPS]
-        if skip.first != skip.last or (skip.epoch, skip.first) not in applied
-    ]
+    verdict = verdicts.of_aggregate(history.stream, history.id)
     baseline = Baseline.objects.filter(stream=history.stream, aggregate_id=history.id).defer("state").first()
     gap, reset = next(iter(standing_gaps), None), history.decisions(Decision.Kind.RESET).order_by("pk").last()
-    return reasons.Standing(policy, projection, winner, stretch.events, rivals, choice, skips, gap, baseline, reset)
+    return reasons.Standing(
+        policy, projection, winner, stretch.events, rivals, choice, verdict, gap, baseline, reset, has_failed_refold
+    )
 
 
 def _history(history: History, stretch: Stretch, standing: reasons.Standing, mask: Mask) -> dict[str, Any]:

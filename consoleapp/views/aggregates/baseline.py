@@ -6,6 +6,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from consoleapp.presentation.links import aggregate_url
+from consoleapp.presentation.streams import stoppages
 from consoleapp.views.actions import act
 from consoleapp.views.aggregates.aggregate import aggregate_id
 from consoleapp.views.screens import Screen, policy_of, screen
@@ -18,19 +19,20 @@ from ingest.values.errors import Invalid
 
 @screen
 def confirm(screen: Screen, name: str) -> HttpResponse:
-    policy, id = policy_of(name), aggregate_id(screen.request)
+    policy, id = policy_of(name), _named(screen.request)
     if policy.ordering == "none":
-        return redirect(aggregate_url(name, id))
+        return redirect(aggregate_url(name, id)) if id else redirect("console:stream", name)
     return _form(screen, name, id)
 
 
 @require_POST
 def set_baseline(request: HttpRequest, name: str) -> HttpResponse:
-    policy, id, form = policy_of(name), aggregate_id(request), request.POST
+    policy, id, form = policy_of(name), _named(request), request.POST
+    subject = id or form.get("aggregate_id", "").strip()
 
     def from_the_form(name: str, actor: str, note: str) -> int:
         item = {key: form[key].strip() for key in ("version", "epoch") if form.get(key, "").strip()}
-        whole = item | {"aggregate_id": id, "state": _state(form.get("state", ""))}
+        whole = item | {"aggregate_id": subject, "state": _state(form.get("state", ""))}
         try:
             # `set_baselines` would number it, as one of a list.
             baselines.read(policy, whole, timezone.now())
@@ -38,9 +40,18 @@ def set_baseline(request: HttpRequest, name: str) -> HttpResponse:
             raise BadRequest(f"Nothing was set: {error}.") from None
         return baselines.set_baselines(name, [whole], actor, note)
 
-    if act(request, from_the_form, name, lambda changed: "The baseline is set." if changed else "It was set already."):
-        return redirect(aggregate_url(name, id))
+    done = f"The baseline is set. {stoppages.outlook(name, '')}".strip()
+    if not act(request, from_the_form, name, lambda changed: done if changed else "It was set already."):
+        return _form(Screen(request), name, id)
+    # After a refusal, an aggregate that has had no event has no page.
+    if id or Projection.objects.live(name).filter(aggregate_id=subject).exists():
+        return redirect(aggregate_url(name, subject))
     return _form(Screen(request), name, id)
+
+
+def _named(request: HttpRequest) -> str:
+    """Empty when the form is to ask for it, as it must before the aggregate's first event."""
+    return aggregate_id(request) if "id" in request.GET else ""
 
 
 def _state(text: str) -> object:

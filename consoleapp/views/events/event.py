@@ -10,13 +10,13 @@ from django.shortcuts import get_object_or_404
 from consoleapp.access.masking import Mask
 from consoleapp.presentation import payloads
 from consoleapp.presentation.letters import causes
-from consoleapp.views.actions import latest_actions
+from consoleapp.presentation.streams import rules, stoppages
 from consoleapp.views.events import related
 from consoleapp.views.letters import resets
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Baseline, Event, Gap, Payload, Projection, Task
 from ingest.recovery.discarding import giving_up
-from ingest.reports import destinations, gaps
+from ingest.reports import actions, destinations, gaps, verdicts
 from ingest.streams import configuration
 from ingest.values import exact_json
 from ingest.values.lifecycle import Outcome, Reason, State, Trigger
@@ -44,7 +44,9 @@ def event(screen: Screen, pk: int, section: str = "events") -> HttpResponse:
         context["is_withdrawing"], every = True, 1
     screen.mask_errors([event, *deliveries])
     context |= {"deliveries": deliveries, "is_open": event.state not in _FINAL}
-    context["actions"] = latest_actions(action="skip", stream=event.stream, aggregate_id=event.aggregate_id)
+    if context["policy"] and (event.state not in _FINAL or "is_withdrawing" in context):
+        context["stoppages"] = stoppages.among([event.stream])
+    context["actions"] = actions.skips([event.stream], event.aggregate_id)
     return screen.show("event", section, every=every, **context)
 
 
@@ -59,16 +61,19 @@ def download(screen: Screen, pk: int) -> HttpResponse:
 def standing(event: Event) -> dict[str, Any]:
     """Why the event stands where it does, and what each action would do."""
     policy = configuration().streams.get(event.stream)
-    context: dict[str, Any] = {"event": event, "policy": policy, "behind": None, "holds": None}
+    verdict = verdicts.of_event(event)
+    context: dict[str, Any] = {"event": event, "policy": policy, "verdict": verdict, "behind": None, "holds": None}
+    context["is_partial"] = policy is not None and rules.has_partial_snapshots(policy)
     if event.state in (State.PARKED, State.RETRYING, State.DEAD) and (gap := _gap(event)):
         waits = event.state == State.PARKED or event.reason == Reason.GAP_TIMEOUT
         if waits or gap.holder_id == event.pk:
             [context["behind" if waits else "holds"]] = gaps.describe([gap])
     if event.state == State.DEAD:
         discard = causes.of_discard(
-            event.reason, gives_up_version=bool(giving_up([event])), holds=bool(context["holds"])
+            event.reason, verdict, gives_up_version=bool(giving_up([event])), holds=bool(context["holds"])
         )
-        cause = causes.BEYOND_HISTORY if _is_beyond_history(event) else causes.of_letter(event.reason)
+        cause = causes.of_letter(event.reason, is_vacant=verdict.is_vacant)
+        cause = causes.BEYOND_HISTORY if _is_beyond_history(event) else cause
         context |= {"cause": cause, "discard": discard}
     return context
 
@@ -91,14 +96,14 @@ def _history(event: Event, mask: Mask) -> dict[str, Any]:
     shown = sorted([*decisions, *attempts.filter(is_duplicate)[:_DUPLICATES]], key=lambda attempt: attempt.pk)
     for attempt in shown:
         attempt.detail, attempt.trace = mask.text(attempt.detail, attempt.outcome), mask.text(attempt.trace)
-    actions = related.actions_on(event.pk, _DECISIONS)
-    entries: list[Any] = [*reversed(actions), *shown]
+    done = actions.on_letter(event.pk, _DECISIONS)
+    entries: list[Any] = [*reversed(done), *shown]
     return {
         "timeline": sorted(entries, key=lambda entry: entry.at),
         "attempt_count": (count := attempts.count()),
         "hidden_attempts": count - len(shown),
         "last_decision": decisions[0] if decisions else None,
-        "last_action": actions[0] if actions else None,
+        "last_action": done[0] if done else None,
     }
 
 
@@ -121,7 +126,7 @@ def _projection(event: Event, mask: Mask) -> dict[str, Any] | None:
     """Only the start of the state leaves the database, unless it must be masked."""
     rows = Projection.objects.live(event.stream).filter(aggregate_id=event.aggregate_id, void=False)
     start = Left(Cast("state", TextField()), payloads.SHOWN_BYTES + 1)
-    if (row := rows.values("version", "deleted", "event_id", start=start).first()) is None:
+    if (row := rows.values("version", "deleted", "tied", "event_id", start=start).first()) is None:
         return None
     state = row["start"].encode()
     if mask.active:

@@ -2,9 +2,8 @@
 
 from django.db.models import Q
 
-from ingest.models import AuditEntry, Delivery, Event, Letter, Operation, OperationItem
-from ingest.operations.words import Action
-from ingest.reports import search
+from ingest.models import AuditEntry, Delivery, Event, Letter
+from ingest.reports import actions, search
 from ingest.values.lifecycle import Reason, State
 
 _NEIGHBOURS, _RIVALS = 4, 3
@@ -12,18 +11,7 @@ _WAITING = (State.RETRYING, State.PARKED, State.DEAD)
 
 
 def actions_on(pk: int, most: int) -> list[AuditEntry]:
-    """Latest first. An operation has one audit entry for its whole set, which stands in here for each item's."""
-    own = list(AuditEntry.objects.filter(letter_id=pk).order_by("-id")[:most])
-    acted = OperationItem.objects.filter(item_id=pk, acted=True).values("operation")
-    # A gap's id may be the same number.
-    operations = Operation.objects.filter(pk__in=acted).exclude(action__in=[Action.SKIP, Action.EXTEND])
-    in_bulk = [
-        AuditEntry(
-            at=one.started_at or one.created_at, actor=one.actor, action=one.action, note=one.note, operation=one
-        )
-        for one in operations.defer("filter").order_by("-id")[:most]
-    ]
-    return sorted(own + in_bulk, key=lambda entry: entry.at, reverse=True)
+    return actions.on_letter(pk, most)
 
 
 def steps(letter: Event | Delivery) -> dict[str, int | None]:

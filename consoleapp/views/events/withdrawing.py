@@ -5,6 +5,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from consoleapp.access.roles import Role, needs
+from consoleapp.presentation.streams import stoppages
 from consoleapp.views.actions import act
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Event
@@ -24,5 +25,6 @@ def confirm(screen: Screen, pk: int) -> HttpResponse:
 @needs(Role.ADMIN)
 @require_POST
 def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
-    is_over = act(request, corrections.withdraw, get_object_or_404(Event, pk=pk).pk, "Its outcome shows below.")
+    outlook = stoppages.outlook(get_object_or_404(Event, pk=pk).stream, "Its outcome shows below.")
+    is_over = act(request, corrections.withdraw, pk, f"It is to be taken out. {outlook}")
     return redirect("console:event" if is_over else "console:confirm-withdraw", pk)

@@ -5,6 +5,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from consoleapp.access.roles import Role, needs
+from consoleapp.presentation import destinations
+from consoleapp.presentation.streams import stoppages
 from consoleapp.views.actions import act
 from consoleapp.views.destinations import delivery
 from consoleapp.views.events import event
@@ -21,7 +23,14 @@ def letter(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def redrive(request: HttpRequest, pk: int) -> HttpResponse:
-    act(request, recovery.redrive, get_object_or_404(Letter, pk=pk).pk, "Redriven. Its outcome shows below.")
+    letter = get_object_or_404(Letter, pk=pk)
+
+    def outlook() -> str:
+        if letter.destination:
+            return destinations.outlook(letter.destination)
+        return stoppages.outlook(letter.stream, "Its outcome shows below.")
+
+    act(request, recovery.redrive, pk, lambda _: f"Redriven. {outlook()}")
     return redirect("console:letter", pk)
 
 

@@ -13,7 +13,8 @@ from consoleapp.views.paging import PAGE_SIZE
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Cause, CauseHour
 from ingest.recovery import housekeeping
-from ingest.reports.letters import Listed, Selection
+from ingest.reports.letters import MOST_COUNTED, Listed, Selection, fates
+from ingest.streams import configuration
 from ingest.values.delivery import DeliveryOutcome
 from ingest.values.lifecycle import Reason
 
@@ -25,10 +26,6 @@ _REASONS = list(dict.fromkeys([*Reason, *(one for one in DeliveryOutcome if one 
 def letters(screen: Screen) -> HttpResponse:
     selection, state = selecting.listed(screen)
     found = selection.page(state, screen.number("before"), PAGE_SIZE)
-    if state == "recovered":
-        causes = Cause.objects.in_bulk({row.cause_id for row in found.rows})
-        for row in found.rows:
-            row.reason, row.error = causes[row.cause_id].reason, causes[row.cause_id].pattern
     screen.mask_errors(found.rows)
     resets = [row.reason == Reason.VERSION_RESET for row in found.rows]
     return screen.show(
@@ -65,7 +62,14 @@ def _groups(screen: Screen, selection: Selection, state: Listed) -> dict[str, ob
         return {}
     hours = list(CauseHour.objects.filter(cause__in=causes, hour__gt=now - groups.TREND))
     shown = [groups.describe(cause, hours, now, screen.mask(cause.stream)) for cause in causes[:most]]
-    return {"groups": shown, "more_groups": len(causes) > most}
+    found = {"groups": shown, "more_groups": len(causes) > most}
+    if selection.cause is None:
+        return found
+    amounts = fates(causes[0])
+    is_capped = max(amounts["discarded"], amounts["recovered"]) > MOST_COUNTED
+    policy = configuration().streams.get(causes[0].stream)
+    is_pruned = policy is not None and policy.keep_for is not None
+    return found | {"fates": amounts, "died": sum(amounts.values()), "is_capped": is_capped, "is_pruned": is_pruned}
 
 
 def _count(screen: Screen, selection: Selection, state: Listed) -> int | None:

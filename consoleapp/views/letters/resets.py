@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
+from consoleapp.presentation.streams import stoppages
 from consoleapp.views.actions import act
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Event, Projection, RemovedEvent
@@ -52,7 +53,8 @@ def accept(request: HttpRequest, pk: int) -> HttpResponse:
         letters.accept_reset(pk, actor, note, _moment(request.POST.get("boundary", "").strip()))
 
     letter = get_object_or_404(Event, pk=pk)
-    if act(request, at_its_boundary, pk, "The reset is accepted. This event's outcome shows below."):
+    outlook = stoppages.outlook(letter.stream, "This event's outcome shows below.")
+    if act(request, at_its_boundary, pk, f"The reset is accepted. {outlook}"):
         return redirect("console:letter", pk)
     return _form(Screen(request), letter)
 

@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404
 
 from consoleapp.access.masking import Mask
 from consoleapp.presentation import operations, words
+from consoleapp.presentation.streams import stoppages
 from consoleapp.views.paging import PAGE_SIZE, newest_first
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Cause, Gap, Letter, Operation, OperationItem
@@ -43,6 +44,7 @@ def operation(screen: Screen, pk: int) -> HttpResponse:
         is_sampling=operation.needs_sample and operation.total > SAMPLE,
         time_left=operation.rate and words.roughly(timedelta(seconds=1 + left / operation.rate)),
         timed_out=operation.status == Status.PREVIEW and timed_out(operation).exists(),
+        stoppages={} if is_over else stoppages.of_operation(operation),
         scope=_scope(screen, selection),
         actions=list(operation.audit.order_by("-id")[:20]),
         every=1 if is_moving else None if is_over else 5,
@@ -92,12 +94,13 @@ def _scope(screen: Screen, selection: Selection) -> list[tuple[str, str]]:
     cause = Cause.objects.filter(pk=selection.cause).first() if selection.cause is not None else None
     of = cause or selection
     text = Mask.filter(screen.request, selection.model_dump(exclude_defaults=True)).get("text", "")
+    erased = "Erased" if selection.cause is not None else ""
     parts = {
         "Set": "Chosen one by one" if selection.ids is not None else "",
         "Stream": of.stream,
         "Destination": of.destination,
         "Reason": of.reason and words.look(of.reason).label,
-        "Cause": screen.mask(cause.stream).text(cause.pattern, cause.reason) if cause else "",
+        "Cause": screen.mask(cause.stream).text(cause.pattern, cause.reason) if cause else erased,
         "Aggregate": selection.aggregate_id,
         "Matching": text if text == selection.text else "Text that only an admin sees",
     }

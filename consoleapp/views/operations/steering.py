@@ -19,7 +19,7 @@ from ingest.operations import control
 from ingest.operations.words import Action
 from ingest.reports.letters import MOST_IDS, Selection
 from ingest.values import durations
-from ingest.values.lifecycle import Reason
+from ingest.values.lifecycle import GapState, Reason
 
 
 @require_POST
@@ -72,13 +72,22 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
 def _preview(request: HttpRequest, action: Action, selection: Selection, by: timedelta | None = None) -> HttpResponse:
     state = "discarded" if action == Action.RESTORE else "dead"
     if not (selection.gaps() if action.is_on_gaps else selection.letters(state)).exists():  # type: ignore[arg-type]
-        why = "Tick some rows first." if selection.ids == [] else "They have all moved on since the page was shown."
-        return _back(request, action, f"There is nothing to {action.partition('_')[0]}. {why}")
+        return _back(request, action, f"There is nothing to {action.partition('_')[0]}. {_why_none(action, selection)}")
     if action == Action.ACCEPT_RESET and not selection.letters().filter(reason=Reason.VERSION_RESET).exists():
         return _back(request, action, "There is nothing to accept. None of these is a version reset.")
     return redirect(
         "console:operation", control.create(action, selection, request.user.get_username(), extend_by=by).pk
     )
+
+
+def _why_none(action: Action, selection: Selection) -> str:
+    if selection.ids == []:
+        return "Tick some rows first."
+    if action.is_on_gaps and selection.standing_gaps().filter(state=GapState.HELD).exists():
+        return "What is parked is held by a failed event, a conflict or a reset. Redrive or discard that."
+    if action.is_on_gaps and selection.standing_gaps().exists():
+        return "These gaps are being skipped already."
+    return "They have all moved on since the page was shown."
 
 
 def _back(request: HttpRequest, action: Action, problem: str) -> HttpResponse:

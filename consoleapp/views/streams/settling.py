@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST
 
 from consoleapp.access.roles import Role, needs
 from consoleapp.presentation.differences import Change, Difference
+from consoleapp.presentation.streams import stoppages
 from consoleapp.views.actions import act
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Replay, Stream
@@ -33,20 +34,25 @@ def unsettled(stream: Stream | None) -> Unsettled | None:
     return Unsettled(Difference(changes, has_more=False), policies.needs_replay(stream), replay)
 
 
+def outlook(name: str) -> str:
+    return stoppages.outlook(name, "What was stored meanwhile is being applied.")
+
+
 @needs(Role.ADMIN)
 @screen
 def confirm(screen: Screen, name: str) -> HttpResponse:
-    change = unsettled(get_object_or_404(Stream, name=name))
+    stream = get_object_or_404(Stream, name=name)
+    change = unsettled(stream)
     if change is None or change.needs_replay:
         return redirect("console:stream", name)
-    return screen.show("stream/settle", "stream", name=name, change=change)
+    return screen.show("stream/settle", "stream", name=name, change=change, is_paused=stream.paused_at is not None)
 
 
 @needs(Role.ADMIN)
 @require_POST
 def settle(request: HttpRequest, name: str) -> HttpResponse:
     row = get_object_or_404(Stream, name=name)
-    is_over = act(request, policies.confirm, row.name, "Confirmed. What was stored meanwhile is being applied.")
+    is_over = act(request, policies.confirm, row.name, lambda _: f"Confirmed. {outlook(name)}")
     return redirect("console:stream" if is_over else "console:confirm-settle", name)
 
 

@@ -47,7 +47,7 @@ def stream(screen: Screen, name: str) -> HttpResponse:
         change=settling.unsettled(row),
         pause=latest_actions(1, stream=name, aggregate_id="", destination="", action="pause") if paused_at else [],
         counts=screen.totals[name],
-        ordering=rules.ORDERINGS[policy.ordering],
+        ordering=rules.ordering(policy),
         arrivals=list(arrivals.table(policy)),
         destinations=[(one, destinations.sends(one)) for one in policy.destinations],
         places=list(rules.places(policy)),
@@ -100,7 +100,7 @@ def pause(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 def resume(request: HttpRequest, name: str) -> HttpResponse:
     row = get_object_or_404(Stream, name=name)
-    act(request, housekeeping.resume_stream, row.name, "Resumed. What was stored meanwhile is being applied.")
+    act(request, housekeeping.resume_stream, row.name, lambda _: f"Resumed. {settling.outlook(name)}")
     return redirect("console:stream", name)
 
 

@@ -4,7 +4,9 @@ const rows = () => [...document.querySelectorAll("[data-row]")].filter((row) => 
 const current = () => document.activeElement.closest("[data-row]");
 const tickOf = (row) => row?.querySelector('input[name="ids"]');
 const control = (key, within = document) =>
-  [...within.querySelectorAll(`[data-key="${key}"]`)].find((one) => within !== document || !one.closest("[data-row]"));
+  [...within.querySelectorAll(`[data-key="${key}"]`)].find(
+    (one) => within !== document || (!one.closest("[data-row]") && one.checkVisibility({ visibilityProperty: true })),
+  );
 
 function move(step, key) {
   const all = rows();
@@ -19,7 +21,7 @@ function act(key) {
   const row = current();
   if (row && !document.querySelector('input[name="ids"]:checked')) {
     if (control(key, row)) return control(key, row).click();
-    if (!control(key) || !tickOf(row)) return;
+    if (!tickOf(row) || !control(key, tickOf(row).form)) return;
     tickOf(row).click();
   }
   control(key)?.click();
