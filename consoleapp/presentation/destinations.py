@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from consoleapp.presentation.words import Look, counted, roughly, tries
 from ingest.models import Destination
-from ingest.reports.destinations import DestinationReport, describe
+from ingest.reports.destinations import DestinationReport, describe, lacks_state
 from ingest.streams import configuration
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.values.delivery import LEASE, DeliveryState
@@ -72,8 +72,12 @@ def _untroubled(report: DestinationReport) -> Status:
         detail = f"{stream.name} {why}, so it applies no events and there is nothing new to send."
         return Status(Look("Waiting", "quiet", "pause"), f"{name} waits for its stream", detail, needs_attention=False)
     lacks_some = is_sending or report.states[DeliveryState.DEAD] or report.states[DeliveryState.DISCARDED]
+    detail = "Nothing is retrying or late."
+    if not is_sending and lacks_state(configuration().destinations[name]):
+        lacks_some = True
+        detail += " Some aggregates have never been sent to it. Resend all state to give it those."
     title = f"{name} is {'running' if lacks_some else 'up to date'}"
-    return Status(Look("Running", "good", "check"), title, "Nothing is retrying or late.", needs_attention=False)
+    return Status(Look("Running", "good", "check"), title, detail, needs_attention=False)
 
 
 def outlook(name: str) -> str:

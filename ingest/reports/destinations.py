@@ -7,13 +7,15 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 
 from ingest.delivery.sending import next_work
-from ingest.models import Delivery, DeliveryAttempt, Destination, Event, Stream
+from ingest.models import Delivery, DeliveryAttempt, Destination, Event, Projection, Stream
 from ingest.store import counts, timers
+from ingest.streams.config.destination import DestinationPolicy
 from ingest.values.delivery import DeliveryOutcome, DeliveryState, DeliveryTrigger
 
 OWED = ("pending", "retrying")
 # How many attempts or deliveries are looked through for a cause.
 _SEARCHED = 1000
+_SAMPLED = 100
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,16 @@ def cause(report: DestinationReport, now: datetime) -> DeliveryAttempt | None:
     else:
         return None
     return failed.filter(delivery=holding["pk"]).first() if holding else None
+
+
+def lacks_state(policy: DestinationPolicy) -> bool:
+    """Whether a sample of aggregates has one that this `state` destination was never owed."""
+    if policy.send != "state":
+        return False
+    rows = Projection.objects.live(policy.stream).order_by("aggregate_id").values_list("aggregate_id", "deleted")
+    wanted = [id for id, deleted in rows[:_SAMPLED] if not deleted and policy.wants(id)]
+    owed = Delivery.objects.filter(sends_state=True, stream=policy.stream, destination=policy.name)
+    return owed.filter(aggregate_id__in=wanted).count() < len(wanted)
 
 
 def of_event(event: Event) -> QuerySet[Delivery]:

@@ -60,6 +60,13 @@ _BY_THE_HOST = (
     _cut("notification", "due_at", "%(retry)s"),
     # People are told of an alert once it has lasted a little.
     _cut("alert", "opened_at", where="closed_at IS NULL"),
+    _cut("announcement", "clear_since"),
+    _cut("announcement", "told_at"),
+    # An import's time lies ahead on purpose.
+    _cut("pulse", "at", where="NOT starts_with(name, 'import:')", key="name"),
+    # When a sender was last refused, and when it last got in.
+    _cut("refusal", "last_at", where=f"hour > {_NOW} - interval '1 hour'", key="ctid"),
+    _cut("total", "changed_at", where="starts_with(name, 'source:')", key="ctid"),
 )
 
 

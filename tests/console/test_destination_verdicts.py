@@ -67,6 +67,17 @@ def test_up_to_date_only_while_nothing_keeps_news_from_it(operator, inbox, plans
     assert (status, "up to date" in text) == (expected, False)
 
 
+def test_new_state_destination_is_up_to_date_once_it_has_the_older_state(operator, inbox, plans, receiver):
+    plans.send(event("a", 1))
+    inbox.configure("destinations.crm", receiver.table("plans", 'send = "state"'))
+    plans.send(event("b", 1))
+    plans.deliver()
+    assert "never been sent" in verdict(operator, CRM)[2]
+    submit(operator, f"{CRM}/resend")
+    plans.deliver()
+    assert "up to date" in verdict(operator, CRM)[2]
+
+
 def test_messages_say_whether_anything_goes_out(operator, plans, crm, receiver):
     assert "Nothing waits to be sent" in submit(operator, f"{CRM}/retry-now").text
     receiver.answer = lambda message: (429, {"Retry-After": "600"})

@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from ingest.delivery import sending
 from ingest.delivery.outcomes import Result
-from ingest.models import Alert, Destination, Gap, Notification, Operation
+from ingest.models import Alert, Destination, Gap, Notification, Operation, Pulse
 from ingest.recovery import destinations
 from ingest.replay import control, running
-from ingest.store import timers
+from ingest.store import importing, timers
 from ingest.streams import configuration
 from tests.support.engine import SEQUENCE, event
 from tests.support.replays import finish
@@ -130,6 +130,15 @@ def test_replay_goes_on(inbox, set_back):
     running.step()
     set_back()
     assert finish(replay).status == "done"
+
+
+def test_heartbeat_is_set_back_and_an_imports_deadline_is_not(inbox, set_back):
+    stream, ahead = inbox(SEQUENCE), timezone.now()
+    Pulse.objects.create(name="clock", at=ahead)
+    importing.start_clocks_at(stream.name, ahead)
+    set_back()
+    assert Pulse.objects.get(name="clock").at == timezone.now()
+    assert importing.clock_starts([stream.name]) == {stream.name: ahead}
 
 
 def test_operations_and_pages_go_on(db, set_back):

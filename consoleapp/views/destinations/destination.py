@@ -87,7 +87,7 @@ def resume(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 def retry_now(request: HttpRequest, name: str) -> HttpResponse:
     def done(amount: int) -> str:
-        brought = f"{counted(amount, 'delivery', 'deliveries')} brought forward. " if amount else ""
+        brought = f"{counted(amount, 'delivery', 'deliveries')} brought forward. " if amount else "Done. "
         return brought + destinations.outlook(name)
 
     return _act(request, recovery.retry_now, name, done)
