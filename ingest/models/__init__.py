@@ -7,6 +7,7 @@ from ingest.models.causes import Cause, CauseHour
 from ingest.models.decisions import AuditEntry, Decision, Erasure
 from ingest.models.deliveries import Delivery, DeliveryAttempt, Destination
 from ingest.models.events import Attempt, Event, InboxEntry, Payload
+from ingest.models.history import History
 from ingest.models.kafka import KafkaConsumer, KafkaPartition
 from ingest.models.letters import Letter
 from ingest.models.operations import Operation, OperationItem
@@ -29,6 +30,7 @@ __all__ = [
     "Erasure",
     "Event",
     "Gap",
+    "History",
     "InboxEntry",
     "KafkaConsumer",
     "KafkaPartition",
