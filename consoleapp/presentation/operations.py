@@ -60,7 +60,9 @@ FORECASTS: dict[str, Meaning] = {
         Look("Will die again", "bad", "cross"), "Still invalid, or at odds with another event.", "will die again"
     ),
     Forecast.DISCARD: Meaning(
-        Look("Will be discarded", "quiet", "discard"), "Set aside. Nothing is deleted.", "will be discarded"
+        Look("Will be discarded", "quiet", "discard"),
+        "Set aside, and not deleted. If a correction waits for a failed event, that then counts.",
+        "will be discarded",
     ),
     Forecast.GIVE_UP: Meaning(
         Look("Gives up a version", "warn", "skip"),

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from functools import reduce
 from itertools import islice
+from operator import or_
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
-from ingest.models import Baseline, Decision, Event, Gap, Projection, Task
+from ingest.models import Baseline, Decision, Event, Gap, Projection, RemovedEvent, Task
 from ingest.ordering import spans
 from ingest.ordering.facts import Position, Span
 from ingest.reports import gaps
@@ -98,7 +100,7 @@ class EventVerdict:
     role: Role
     # The event that holds its version, which may be itself. None if no event does.
     holder: Event | None
-    # No event holds its version, and no baseline stands for one.
+    # No event holds its version, and neither a baseline nor `keep_for` has taken the place of one.
     is_vacant: bool
 
 
@@ -114,13 +116,12 @@ def of_aggregate(stream: str, aggregate_id: str) -> AggregateVerdict:
         emptiness = Emptiness.REBUILT if projection else Emptiness.NEVER_APPLIED
         emptiness = Emptiness.DISCARDED if withdrawn.exists() else emptiness
     is_sequence = policy is not None and policy.ordering == "sequence"
-    taken_out = spans.runs(sorted(map(position, withdrawn.exclude(version=None)[:MOST_SPANS]))) if is_sequence else []
     floor = _floor(history, pruned=False)
     return AggregateVerdict(
         condition=_condition(history, gap, bool(failing), projection),
         emptiness=emptiness,
         given_up=list(islice(_given_up(history, floor), MOST_SPANS)) if is_sequence else [],
-        withdrawn=[part for span in taken_out for part in _still_absent(history, span, floor)],
+        withdrawn=_withdrawn(history, withdrawn, floor) if is_sequence else [],
         unsettled=Counter(event.state for event in unsettled),
         failing=failing,
     )
@@ -132,14 +133,16 @@ def of_event(event: Event) -> EventVerdict:
     holder = _holder(history, policy, event, projection)
     floor = _floor(history)
     is_covered = event.version is not None and floor is not None and position(event) <= floor
-    # `keep_for` removes the lower versions of a `latest` stream, and leaves no baseline.
-    may_be_removed = bool(policy and policy.keep_for) and not _has_discarded_twin(history, event)
     role = _role(policy, event, projection, holder, is_covered)
-    return EventVerdict(role, holder, holder is None and not is_covered and not may_be_removed)
+    return EventVerdict(role, holder, holder is None and not is_covered and not _may_be_removed(history, event))
 
 
 def _projection(history: History) -> Projection | None:
     return Projection.objects.live(history.stream).filter(aggregate_id=history.id).defer("state").first()
+
+
+def _removed(history: History) -> QuerySet[RemovedEvent]:
+    return RemovedEvent.objects.filter(stream=history.stream, aggregate_id=history.id)
 
 
 def _floor(history: History, **where: bool) -> Position | None:
@@ -160,24 +163,37 @@ def _condition(history: History, gap: Gap | None, is_failing: bool, projection: 
 
 
 def _given_up(history: History, floor: Position | None) -> Iterator[GivenUp]:
-    # A version can be given up twice: by a skip, and by the discard of its letter.
-    seen: list[Span] = []
-    decisions = history.decisions(Decision.Kind.GIVE_UP)
-    for decision in (decisions.filter(epoch__gte=floor[0]) if floor else decisions)[:MOST_COUNTED]:
-        parts = _still_absent(history, Span(decision.epoch, decision.first, decision.last), floor, seen)
-        yield from (GivenUp(part, decision.actor) for part in reversed(parts))
-        seen += parts
+    decisions = iter(history.decisions(Decision.Kind.GIVE_UP)[:MOST_COUNTED])
+    listed: list[Span] = []
+    while some := [GivenUp(Span(one.epoch, one.first, one.last), one.actor) for one in islice(decisions, MOST_SPANS)]:
+        present = _present(history, [span for span, _ in some], floor)
+        for span, actor in some:
+            # A version can be given up twice: by a skip, and by the discard of its letter.
+            parts = _without(span, present + listed)
+            yield from (GivenUp(part, actor) for part in reversed(parts))
+            listed += parts
 
 
-def _still_absent(history: History, span: Span, floor: Position | None, known: list[Span] | None = None) -> list[Span]:
-    """What is left of the span without the versions that count now, or are in line to."""
-    if floor and (span.epoch, span.last) <= floor:
-        return []
-    first = max(span.first, floor[1] + 1) if floor and floor[0] == span.epoch else span.first
-    within = history.events.filter(epoch=span.epoch, version__range=(first, span.last))
-    present = within.filter(Q(state=State.APPLIED) | Q(state=State.PARKED, reason="")).order_by("version")
-    filled = spans.runs(present.values_list("epoch", "version"))
-    return list(spans.missing_between(None, (span.epoch, span.last + 1), first, filled + (known or [])))
+def _withdrawn(history: History, events: QuerySet[Event], floor: Position | None) -> list[Span]:
+    taken_out = spans.runs(sorted(map(position, events.exclude(version=None)[:MOST_SPANS])))
+    present = _present(history, taken_out, floor) if taken_out else []
+    return [part for span in taken_out for part in _without(span, present)]
+
+
+def _present(history: History, wanted: list[Span], floor: Position | None) -> list[Span]:
+    """The versions of these spans that count now, or are in line to."""
+    within = reduce(or_, (Q(epoch=span.epoch, version__range=span[1:]) for span in wanted))
+    stored = history.events.filter(within, Q(state=State.APPLIED) | Q(state=State.PARKED, reason=""))
+    removed = _removed(history).filter(within, fingerprint__isnull=False)
+    found = spans.runs(sorted([*stored.values_list("epoch", "version"), *removed.values_list("epoch", "version")]))
+    if floor:
+        found += [span for span in wanted if span.epoch < floor[0]]
+        found += [span._replace(last=floor[1]) for span in wanted if span.epoch == floor[0] and span.first <= floor[1]]
+    return found
+
+
+def _without(span: Span, others: list[Span]) -> list[Span]:
+    return list(spans.missing_between(None, (span.epoch, span.last + 1), span.first, others))
 
 
 def _holder(history: History, policy: Policy | None, event: Event, projection: Projection | None) -> Event | None:
@@ -192,8 +208,11 @@ def _holder(history: History, policy: Policy | None, event: Event, projection: P
     return applied or claims.order_by("pk").first()
 
 
-def _has_discarded_twin(history: History, event: Event) -> bool:
-    return history.at(position(event)).filter(state=State.DISCARDED).exclude(reason__in=_NO_CLAIM).exists()
+def _may_be_removed(history: History, event: Event) -> bool:
+    if event.version is None:
+        return False
+    known = Q(version=event.version) | Q(version__gt=event.version, fingerprint=None)
+    return _removed(history).filter(known, epoch=event.epoch).exists()
 
 
 def _role(

@@ -14,6 +14,7 @@ from ingest.operations import control, running
 from ingest.operations.words import Action
 from ingest.recovery import corrections, housekeeping
 from ingest.reports.letters import Selection
+from ingest.retention import sweeping
 from ingest.store import causes
 from tests.console.pages import read, submit
 from tests.support import projectors
@@ -153,6 +154,66 @@ def test_a_sample_that_a_pause_kept_waiting_has_not_failed(ledger, wait):
     running.step()
     operation.refresh_from_db()
     assert (operation.status, operation.acted_to) == ("running", running.SAMPLE)
+
+
+def sweep(wait):
+    for _ in range(3):
+        wait(minutes=1)
+        while sweeping.step():
+            pass
+        causes.file()
+
+
+def test_keep_for_leaves_no_group_that_counts_removed_letters(inbox, wait):
+    stream = inbox(TOTAL, 'keep_for = "1s"')
+    stream.send({"id": "x"}, b"not json", {"id": "x", "data": 1})
+    causes.file()
+    assert Selection().filed() == 2
+    for letter in stream.events.filter(state="dead"):
+        stream.discard(letter)
+    sweep(wait)
+    assert not stream.events and Selection().filed() == 0
+
+
+def test_removed_events_still_count_and_hold_their_versions(operator, inbox, wait):
+    stream = inbox(SEQUENCE, 'keep_for = "1s"')
+    stream.send(event("a", 1), event("a", 4))
+    stream.skip("a")
+    stream.send(event("a", 2))
+    stream.redrive(stream.letter())
+    sweep(wait)
+    assert not stream.events and "gave up version 3." in aggregate(operator, stream).text
+    stream.send(event("a", 2, "rival", data={"plan": "pro"}))
+    page = read(operator, f"/dead-letters/{stream.letter().pk}")
+    assert "cannot be rebuilt" in page.text and "has been discarded" not in page.text
+    assert not [one for _, one in page.elements if one.get("action", "").endswith("/redrive")]
+
+
+def test_a_discard_that_lets_a_correction_count_says_so_first(operator, ledger):
+    ledger.send(event("a", 1, data={"reject": True}), event("a", 1, "fixed"))
+    failed = ledger.event("a-1")
+    for path in (f"/dead-letters/{failed.pk}", f"/dead-letters/{failed.pk}/confirm-discard"):
+        text = read(operator, path).text
+        assert "event fixed, then counts" in text and "Gives up this version" not in text
+    ledger.discard(failed)
+    assert ledger.event("fixed").state == "applied"
+
+
+def test_a_reset_that_repeats_a_version_does_not_call_it_lower(operator, ledger):
+    ledger.send(*(event("a", n, occurred_at=NOON) for n in (1, 2)))
+    ledger.send(event("a", 2, "again", occurred_at="2025-01-01T16:00:00Z"))
+    assert ledger.reasons() == ["version_reset"]
+    text = read(operator, f"/dead-letters/{ledger.letter().pk}").text
+    assert text.count("with the same version") == 2 and "lower version" not in text + aggregate(operator, ledger).text
+
+
+def test_a_late_partial_snapshot_is_not_said_to_change_nothing(operator, inbox):
+    stream = inbox(LATEST, 'projector = "merge"')
+    stream.send(event("a", 2), event("a", 1, data={"plan": "pro"}))
+    assert stream.state("a") == {"n": 2, "plan": "pro"}
+    assert "changed nothing" not in aggregate(operator, stream).text
+    assert "not applied" not in read(operator, f"/events/{stream.event('a-1').pk}").text
+    assert "whole snapshot" not in read(operator, f"/streams/{stream.name}").text
 
 
 def test_recovered_letters_keep_their_reason_error_and_number(operator, api, ledger):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from consoleapp.presentation.aggregates.orders import label, label_of
-from consoleapp.presentation.streams.rules import has_partial_snapshots
 from consoleapp.presentation.words import counted, named_span, roughly
 from ingest.models import Baseline, Decision, Event, Projection
+from ingest.ordering import partial
 from ingest.ordering.facts import Span
 from ingest.reports.gaps import GapReport
 from ingest.reports.history import position
@@ -96,7 +96,7 @@ def _explain(standing: Standing) -> Reason:
     if not policy.projector_name:
         return Reason("quiet", "stale", "This stream keeps no state", "Repeats are dropped; the rest is passed on.")
     if standing.gap and (holder := standing.gap.gap.holder) and holder.reason == Cause.VERSION_RESET:
-        return _held_by_reset(standing, standing.gap, holder)
+        return _held_by_reset(standing.gap, holder)
     emptiness = standing.verdict.emptiness
     if policy.ordering == "sequence" and (standing.gap or not emptiness):
         return _sequence(standing)
@@ -112,11 +112,9 @@ def _explain(standing: Standing) -> Reason:
     return _latest(standing, policy, projection, winner)
 
 
-def _held_by_reset(standing: Standing, report: GapReport, letter: Event) -> Reason:
-    current = standing.name(standing.winner) if standing.winner else "the current version"
-    detail = f"Of {standing.name(letter)} and {current}, the lower version occurred later."
+def _held_by_reset(report: GapReport, letter: Event) -> Reason:
     title = "It is held: its producer may have started counting again"
-    return Reason("bad", "alert", title, f"{detail} {_waiting(report, 'until that is settled')}")
+    return Reason("bad", "alert", title, f"{letter.error} {_waiting(report, 'until that is settled')}")
 
 
 def _latest(standing: Standing, policy: Policy, projection: Projection, winner: Event) -> Reason:
@@ -132,7 +130,7 @@ def _latest(standing: Standing, policy: Policy, projection: Projection, winner: 
     title = f"{name} won: it is the highest version{' that could be applied' * bool(unapplied)}"
     if _claimants(standing):
         title = f"It stands at {name}, but another event claims that version"
-    over = ", laid over lower versions' data where it is partial" * has_partial_snapshots(policy)
+    over = ", laid over lower versions' data where it is partial" * partial.is_used(policy)
     detail = " ".join([f"The state comes from event {shorten(winner.external_id)}{over}.", *more])
     return Reason("warn", "alert", title, detail) if unapplied else Reason("good", "check", title, detail)
 
@@ -151,7 +149,7 @@ def _grounds(standing: Standing, policy: Policy, projection: Projection) -> str:
 
 def _latecomers(standing: Standing, winner: Event) -> Iterator[str]:
     late = [e for e in standing.nearby if e.reason == Staleness.OLDER and e.pk > winner.pk]
-    is_partial = standing.policy is not None and has_partial_snapshots(standing.policy)
+    is_partial = standing.policy is not None and partial.is_used(standing.policy)
     effect = "could only add keys that were missing" if is_partial else "changed nothing"
     if len(late) == 1:
         delay = roughly(late[0].received_at - winner.received_at)

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from ingest.models import Event
 from ingest.reports.verdicts import EventVerdict
+from ingest.values.exact_json import shorten
 from ingest.values.lifecycle import Reason, State
 
 
@@ -47,9 +49,9 @@ _CAUSES: dict[str, Cause] = {
     ),
     Reason.VERSION_RESET: Cause(
         "The producer may have started counting again",
-        "Version says one event is later, and occurred time says the other. If the producer was restored or replaced, "
-        "accept the reset. If only its clock is wrong, redrive.",
-        "Says that this is no reset. Version alone decides, so a lower one changes nothing. The hold is lifted.",
+        "If the producer was restored or replaced, or its key moved to another Kafka partition, accept the reset. "
+        "If only its clock is wrong, redrive.",
+        "Says that this is no reset. A lower or repeated version changes nothing, and the hold is lifted.",
     ),
     Reason.ID_CONFLICT: Cause(
         "This id already belongs to an event with other content",
@@ -71,13 +73,23 @@ _CAUSES: dict[str, Cause] = {
 }
 
 # An `arrived_after_skip` with no history left around it. A redrive cannot help.
-BEYOND_HISTORY = Cause(
+_LATE_BEYOND_HISTORY = Cause(
     "This event came after its version was given up, and too late to be put in",
     "The aggregate's state was built without it, and keep_for has removed the events around it, so the state cannot be "
     "rebuilt. Make up for it in another way, such as a new event from the producer, then discard it.",
     "",
 )
 
+_CONFLICT_BEYOND_HISTORY = Cause(
+    "This event claims the version of one that is no longer kept",
+    "keep_for has removed the other event, so the state cannot be rebuilt with this one in its place. "
+    "If this one is right, make up for it in another way, such as a new event from the producer. Then discard it.",
+    "",
+)
+BEYOND_HISTORY: dict[str, Cause] = {
+    Reason.ARRIVED_AFTER_SKIP: _LATE_BEYOND_HISTORY,
+    Reason.VERSION_CONFLICT: _CONFLICT_BEYOND_HISTORY,
+}
 # A `version_conflict` whose rival has gone since.
 _UNCONTESTED = Cause(
     "The event that this one was in conflict with has been discarded",
@@ -133,12 +145,16 @@ def of_group(reason: str) -> tuple[str, str]:
     return _GROUPS[reason]
 
 
-def of_discard(reason: str, verdict: EventVerdict, *, gives_up_version: bool, holds: bool) -> str:
+def of_discard(
+    reason: str, verdict: EventVerdict, correction: Event | None, *, gives_up_version: bool, holds: bool
+) -> str:
+    if correction:
+        return f"Its correction, event {shorten(correction.external_id)}, then counts in its place."
     if gives_up_version:
         return "Gives up this version: later versions are applied without it."
     if reason == Reason.VERSION_CONFLICT:
         if verdict.holder and verdict.holder.state in (State.DEAD, State.RETRYING):
-            return "The other event keeps the version. It has failed, and must still be settled."
+            return "The other event keeps the version, although it has failed. To let this one count, discard that one."
         outcome = "No event is left for this version" if verdict.is_vacant else "The other event keeps the version"
         return f"{outcome}{', and what this one held is released' if holds else ''}."
     if reason == Reason.VERSION_RESET:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from consoleapp.presentation.streams.rules import has_partial_snapshots, reset_skew, tie_order
+from consoleapp.presentation.streams.rules import reset_skew, tie_order
 from consoleapp.presentation.words import counted
+from ingest.ordering import partial
 from ingest.streams import Policy
 from ingest.values.durations import show
 from ingest.values.lifecycle import Outcome, Reason
@@ -28,6 +29,8 @@ def table(policy: Policy) -> Iterator[Rule]:
     if skew := reset_skew(policy):
         when = f"A version and an occurred time that disagree with the current event's, by over {skew}"
         yield Rule(when, Reason.VERSION_RESET, "A dead letter. It holds its aggregate until someone settles it.")
+        when = f"A known version and content that occurred over {skew} apart from the first"
+        yield Rule(when, Reason.VERSION_RESET, "The same: equal charges after a reset are no repeats.")
     if policy.ordering != "none":
         then = _NOT_SENT if policy.ordering == "sequence" else _KEPT
         yield Rule("A version up to its aggregate's baseline", Outcome.STALE, then)
@@ -40,7 +43,11 @@ def table(policy: Policy) -> Iterator[Rule]:
     lacking = "no id, or an" if policy.preset else "or a missing or"
     window = f" within {show(policy.dedupe_for)}" if policy.dedupe_for else ""
     yield Rule(f"The same id and content{window}", Outcome.DUPLICATE, "Counted on the original, and dropped.")
-    yield Rule(f"The same id with other content{window}", Reason.ID_CONFLICT, "A dead letter. The first one stands.")
+    yield Rule(
+        f"The same id with other content{window}",
+        Reason.ID_CONFLICT,
+        f"A dead letter. The first one stands. {_CORRECTS}",
+    )
     yield Rule(f"Bad JSON, {lacking} unreadable field", Reason.VALIDATION_FAILED, "A dead letter.")
     if policy.schemas:
         yield Rule(
@@ -66,12 +73,9 @@ def table(policy: Policy) -> Iterator[Rule]:
 
 
 def _latest(policy: Policy) -> Iterator[Rule]:
-    higher, lower, delete = (
-        "It becomes the aggregate's state.",
-        _KEPT,
-        "It leaves a tombstone that only a higher version lifts.",
-    )
-    if has_partial_snapshots(policy):
+    higher, lower = "It becomes the aggregate's state.", _KEPT
+    delete = "It leaves a tombstone that only a higher version lifts."
+    if partial.is_used(policy):
         higher = "Its data is laid over that of the lower versions."
         if policy.projector_name != "merge":
             higher = "A whole snapshot becomes the state. A thin event's keys are laid over the lower versions' data."

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from consoleapp.presentation.words import counted, tries
+from ingest.ordering import partial
 from ingest.streams import Policy
 from ingest.streams.config.schemas import UNVERSIONED
 from ingest.streams.verify import Verify
@@ -32,7 +33,7 @@ class Place(NamedTuple):
 
 
 def ordering(policy: Policy) -> str:
-    if has_partial_snapshots(policy):
+    if partial.is_used(policy):
         return (
             "The highest version wins. Partial events are laid over each other in version order, however they arrive."
         )
@@ -125,13 +126,6 @@ def schemas(policy: Policy) -> Iterator[tuple[str, str, str]]:
         steps = [f"Checked against {schema.file}."] * bool(schema.file)
         steps += [f"Upcast by {schema.upcast}."] * bool(schema.upcast)
         yield "Not given" if version == UNVERSIONED else version, schema.note, " ".join(steps) or "Taken as it is."
-
-
-def has_partial_snapshots(policy: Policy) -> bool:
-    """Whether some events of a `latest` stream are laid over older data."""
-    has_thin_events = policy.sender is not None and policy.sender.is_partial is not None
-    merges = policy.projector_name == "merge" or (has_thin_events and policy.projector_name == "replace")
-    return policy.ordering == "latest" and merges
 
 
 def reset_skew(policy: Policy) -> str:

@@ -10,12 +10,13 @@ from django.shortcuts import get_object_or_404
 from consoleapp.access.masking import Mask
 from consoleapp.presentation import payloads
 from consoleapp.presentation.letters import causes
-from consoleapp.presentation.streams import rules, stoppages
+from consoleapp.presentation.streams import stoppages
 from consoleapp.views.events import related
 from consoleapp.views.letters import resets
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Baseline, Event, Gap, Payload, Projection, Task
-from ingest.recovery.discarding import giving_up
+from ingest.ordering import partial
+from ingest.recovery.discarding import corrections_of, giving_up
 from ingest.reports import actions, destinations, gaps, verdicts
 from ingest.streams import configuration
 from ingest.values import exact_json
@@ -63,23 +64,24 @@ def standing(event: Event) -> dict[str, Any]:
     policy = configuration().streams.get(event.stream)
     verdict = verdicts.of_event(event)
     context: dict[str, Any] = {"event": event, "policy": policy, "verdict": verdict, "behind": None, "holds": None}
-    context["is_partial"] = policy is not None and rules.has_partial_snapshots(policy)
+    context["is_partial"] = policy is not None and partial.is_used(policy)
     if event.state in (State.PARKED, State.RETRYING, State.DEAD) and (gap := _gap(event)):
         waits = event.state == State.PARKED or event.reason == Reason.GAP_TIMEOUT
         if waits or gap.holder_id == event.pk:
             [context["behind" if waits else "holds"]] = gaps.describe([gap])
     if event.state == State.DEAD:
+        correction = next(iter(corrections_of([event])), None)
         discard = causes.of_discard(
-            event.reason, verdict, gives_up_version=bool(giving_up([event])), holds=bool(context["holds"])
+            event.reason, verdict, correction, gives_up_version=bool(giving_up([event])), holds=bool(context["holds"])
         )
         cause = causes.of_letter(event.reason, is_vacant=verdict.is_vacant)
-        cause = causes.BEYOND_HISTORY if _is_beyond_history(event) else cause
+        cause = causes.BEYOND_HISTORY[event.reason] if _is_beyond_history(event) else cause
         context |= {"cause": cause, "discard": discard}
     return context
 
 
 def _is_beyond_history(letter: Event) -> bool:
-    if letter.reason != Reason.ARRIVED_AFTER_SKIP:
+    if letter.reason not in causes.BEYOND_HISTORY or letter.version is None:
         return False
     pruned = Baseline.objects.filter(stream=letter.stream, aggregate_id=letter.aggregate_id, pruned=True)
     return pruned.filter(Q(epoch__gt=letter.epoch) | Q(epoch=letter.epoch, version__gte=letter.version)).exists()
