@@ -17,9 +17,10 @@ from consoleapp.views.actions import act
 from consoleapp.views.paging import PAGE_SIZE, page
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Gap
+from ingest.operations import actions
 from ingest.ordering.facts import Span
 from ingest.recovery import gaps as recovery
-from ingest.reports import actions, gaps, missing
+from ingest.reports import gaps, missing
 from ingest.reports.letters import Selection
 from ingest.values.lifecycle import GapState
 

@@ -18,10 +18,11 @@ from consoleapp.presentation.streams import stoppages
 from consoleapp.views.actions import act, latest_actions
 from consoleapp.views.screens import Screen, screen
 from ingest.models import AuditEntry, Baseline, Decision, Destination, Erasure, Event, Projection, Task
+from ingest.operations import actions
 from ingest.ordering.facts import Span
 from ingest.recovery import corrections
 from ingest.recovery import destinations as recovery
-from ingest.reports import actions, gaps, missing, verdicts
+from ingest.reports import gaps, missing, verdicts
 from ingest.reports.history import MOST_DUPLICATES, History, Stretch, position, repeats
 from ingest.streams import Policy, configuration
 from ingest.values import exact_json

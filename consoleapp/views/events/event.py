@@ -15,9 +15,10 @@ from consoleapp.views.events import related
 from consoleapp.views.letters import resets
 from consoleapp.views.screens import Screen, screen
 from ingest.models import Baseline, Event, Gap, Payload, Projection, Task
+from ingest.operations import actions
 from ingest.ordering import partial
 from ingest.recovery.discarding import corrections_of, giving_up
-from ingest.reports import actions, destinations, gaps, verdicts
+from ingest.reports import destinations, gaps, verdicts
 from ingest.streams import configuration
 from ingest.values import exact_json
 from ingest.values.lifecycle import Outcome, Reason, State, Trigger

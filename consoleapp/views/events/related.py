@@ -3,7 +3,8 @@
 from django.db.models import Q
 
 from ingest.models import AuditEntry, Delivery, Event, Letter
-from ingest.reports import actions, search
+from ingest.operations import actions
+from ingest.reports import search
 from ingest.values.lifecycle import Reason, State
 
 _NEIGHBOURS, _RIVALS = 4, 3
