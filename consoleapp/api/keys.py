@@ -1,7 +1,6 @@
 """Refuses a key that a call does not take: ignored, a misspelled one could turn "this one" into "all"."""
 
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from functools import cache, wraps
 from json import loads
 from typing import Any
@@ -53,10 +52,12 @@ def _check_body(request: HttpRequest, call: Node, schemas: Node) -> None:
     # A file is not read here.
     if "application/json" not in content or not request.body:
         return
-    body = None
-    with suppress(ValueError, RecursionError):
+    try:
         body = loads(request.body)
-    if not isinstance(body, dict):
+    except (ValueError, RecursionError):
+        raise BadRequest("The body is not JSON.") from None
+    # Some clients send null for no body.
+    if not isinstance(body, dict | None):
         raise BadRequest("The body must be a JSON object.")
     _check_value(body, content["application/json"]["schema"], schemas, "body")
 

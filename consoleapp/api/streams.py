@@ -12,7 +12,7 @@ from consoleapp.api.auth import ADMINS, actor
 from consoleapp.api.kafka import KafkaOut
 from consoleapp.api.readiness import ReadinessOut, readiness_of
 from consoleapp.api.shapes import ByName, Note, Page, Text
-from ingest.models import Erasure, Stream
+from ingest.models import Erasure, Projection, Stream
 from ingest.recovery import BadRequest, baselines, erasing, housekeeping, policies
 from ingest.reports import aggregates
 from ingest.store import counts
@@ -84,6 +84,8 @@ def get_aggregate(request: HttpRequest, name: Text, id: str) -> dict[str, Any]:
     if (row := aggregates.live(name, id)) is None:
         if Erasure.objects.filter(stream=name, aggregate_id=id).exists():
             raise Http404("This aggregate was erased.")
+        if Projection.objects.live(name).filter(aggregate_id=id).exists():
+            raise Http404("This aggregate has no state any more: its events were discarded, or count for another id.")
         raise Http404(f"No event of this aggregate has been applied in {_stream(name).name}.")
     found = {key: getattr(row, key) for key in ("epoch", "version", "revision", "deleted", "tied")}
     return found | {"id": id, "state": Mask.of(request, name).state(row.state)}
