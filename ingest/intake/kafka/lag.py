@@ -14,8 +14,8 @@ class Survey(NamedTuple):
     # Of those that this consumer owns, and that have a leader to ask.
     lags: dict[int, int]
     # Of the same: the offsets that each has now, and the next one to store where the group has a place.
-    logs: dict[int, range]
-    reached: dict[int, int]
+    logs: Mapping[int, range] = {}
+    reached: Mapping[int, int] = {}
 
 
 def survey(consumer: Consumer, topic: str, unstored: Mapping[int, int]) -> Survey:
@@ -23,7 +23,7 @@ def survey(consumer: Consumer, topic: str, unstored: Mapping[int, int]) -> Surve
     leaders = leaders_of(consumer, topic)
     led = {number for number, leader in leaders.items() if leader >= 0}
     if not (own := [one for one in consumer.assignment() if one.partition in led]):
-        return Survey(len(leaders), {}, {}, {})
+        return Survey(len(leaders), {})
 
     def edge(which: int) -> dict[int, int]:
         # As times, these two mean the ends of the log. It takes one request a broker, not one a partition.
