@@ -5,7 +5,6 @@ from django.db.models import F
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from ingest.models import upgrades  # noqa: F401
 from ingest.models.events import Event
 from ingest.models.fields import UNINDEXED, KeyField
 
