@@ -12,7 +12,7 @@ from ingest.models.replays import ReplayStatus
 from ingest.models.upgrades import Upgrade
 from ingest.recovery import audit, policies
 from ingest.replay import ending
-from ingest.store import exclusion, revisions, tasks, wake
+from ingest.store import exclusion, revisions, rollbacks, tasks, wake
 from ingest.streams import ConfigError, Policy, configuration
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.upgrade import streams
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 @transaction.atomic
 def activate() -> None:
+    rollbacks.check()  # from now on, a copy of this database can be told from it
     upgrades.load_default_epochs()
     ending.outdate_other_code()
     for name, policy in sorted(configuration().streams.items()):
