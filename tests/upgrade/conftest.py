@@ -9,12 +9,13 @@ from consoleapp.embedded import programs
 from tests.upgrade.samples import PLAIN_STREAMS
 from tests.upgrade.site import FORMAT_1, unstarted
 
-# The producers' times stay as their payloads have them, and buckets stay whole minutes and hours.
+# All but the producers' times, the buckets of counts, and the two times that format 1 made deliveries' keys from.
 _OWN_TIMES = """
     SELECT table_name, array_agg(column_name::text) FROM information_schema.columns
     JOIN information_schema.tables USING (table_schema, table_name)
     WHERE table_schema = 'public' AND table_type = 'BASE TABLE' AND data_type = 'timestamp with time zone'
       AND column_name NOT IN ('occurred_at', 'boundary') AND table_name NOT IN ('ingest_minutecount', 'ingest_causehour')
+      AND (table_name, column_name) NOT IN (('ingest_event', 'received_at'), ('ingest_delivery', 'created_at'))
     GROUP BY 1
 """
 
@@ -24,10 +25,11 @@ def recorded():
     return json.loads((FORMAT_1 / "recorded.json").read_text())
 
 
-def load(url, recorded_at):
+def load(site, recorded_at):
     """As if release 0.1.0 had just stopped, whenever the dump was written."""
-    with psycopg.connect(url) as database:
-        for part in (FORMAT_1 / "dump.sql").read_text().split("\n\\.\n"):
+    dump = (FORMAT_1 / "dump.sql").read_text().replace("RECEIVER", site.receiver.url)
+    with psycopg.connect(site.service.env["DATABASE_URL"]) as database:
+        for part in dump.split("\n\\.\n"):
             before, mark, rows = part.partition(" FROM stdin;")
             statements, _, table = before.rpartition("COPY ") if mark else (before, "", "")
             database.execute(statements)
@@ -56,7 +58,7 @@ def restore_from_a_backup(service):
 def site(request, throwaway_servers, tmp_path_factory, recorded):
     """Today's code on the dump. `site.opened` has the records as they were before any test acted."""
     with unstarted(tmp_path_factory.mktemp("upgrade"), migrated=False) as site:
-        load(site.service.env["DATABASE_URL"], recorded["at"])
+        load(site, recorded["at"])
         if request.param == "restored":
             restore_from_a_backup(site.service)
         site.service.start()

@@ -143,7 +143,8 @@ def main():
             recorded = fill(site)
             site.service.stop()
             site.service.run("backup", f"{folder}/backup").check_returncode()
-        (FORMAT_1 / "dump.sql").write_text(plain_sql(f"{folder}/backup").replace(f"{folder}/", ""))
+        dump = plain_sql(f"{folder}/backup").replace(f"{folder}/", "").replace(site.receiver.url, "RECEIVER")
+        (FORMAT_1 / "dump.sql").write_text(dump)
     # A line for each record keeps the file readable.
     text = json.dumps(recorded, separators=(", ", ": "))
     (FORMAT_1 / "recorded.json").write_text(re.sub(r'(\]|null), (?="[^"]+": )', r"\1,\n", text) + "\n")

@@ -1047,7 +1047,7 @@ COPY public.auth_permission (id, name, content_type_id, codename) FROM stdin;
 197	Can view log entry	50	view_logentry
 \.
 COPY public.auth_user (id, password, last_login, is_superuser, username, first_name, last_name, email, is_staff, is_active, date_joined) FROM stdin;
-1	pbkdf2_sha256$1000000$4glGHWgbpMiS1BL5Gegluu$nsRmLetBdUd/WwbANL8pp3bQ1eXkW5F3HJR4xfEAmpY=	\N	f	olga				f	t	2026-12-31 16:30:07.203016+00
+1	pbkdf2_sha256$1000000$A6qLmkrcLKf543OT4ogwOu$mw+h3NmpBmtRDV73WIU+9abzwcQi/yqw43ZDSE61zmg=	\N	f	olga				f	t	2026-12-31 16:35:30.246402+00
 \.
 COPY public.auth_user_groups (id, user_id, group_id) FROM stdin;
 \.
@@ -1065,8 +1065,8 @@ COPY public.consoleapp_member (user_id, role, disabled, signed_out_at) FROM stdi
 1	operator	f	\N
 \.
 COPY public.consoleapp_token (id, name, digest, role, created_at, used_at, revoked_at, owner_id) FROM stdin;
-1	kept	98c055d39d820adc289309c3cdb74fe37bd7cbea102c7b71dd94736cc8eedf74	viewer	2026-12-31 16:30:07.582199+00	\N	\N	\N
-2	revoked	47a721aadfa6091379d72b866de7dd93e7a05e1fadd45c92771cb083ed02798a	viewer	2026-12-31 16:30:07.587825+00	\N	2026-12-31 16:30:07.594152+00	\N
+1	kept	2f661ce11da973cd5b158af320ef61cdd119c0f8ed1103794e1fa2fa6c2366c3	viewer	2026-12-31 16:35:30.585593+00	\N	\N	\N
+2	revoked	7b93c790970bd4bc0788670abfdd2c15b4ab44dd127c564ef86e36af43002570	viewer	2026-12-31 16:35:30.593888+00	\N	2026-12-31 16:35:30.599282+00	\N
 \.
 COPY public.django_admin_log (id, action_time, object_id, object_repr, action_flag, change_message, content_type_id, user_id) FROM stdin;
 \.
@@ -1123,431 +1123,434 @@ COPY public.django_content_type (id, app_label, model) FROM stdin;
 50	admin	logentry
 \.
 COPY public.django_migrations (id, app, name, applied) FROM stdin;
-1	contenttypes	0001_initial	2026-12-31 16:29:50.548707+00
-2	auth	0001_initial	2026-12-31 16:29:50.584429+00
-3	admin	0001_initial	2026-12-31 16:29:50.596364+00
-4	admin	0002_logentry_remove_auto_add	2026-12-31 16:29:50.601297+00
-5	admin	0003_logentry_add_action_flag_choices	2026-12-31 16:29:50.606222+00
-6	contenttypes	0002_remove_content_type_name	2026-12-31 16:29:50.673458+00
-7	auth	0002_alter_permission_name_max_length	2026-12-31 16:29:50.679324+00
-8	auth	0003_alter_user_email_max_length	2026-12-31 16:29:50.686415+00
-9	auth	0004_alter_user_username_opts	2026-12-31 16:29:50.691445+00
-10	auth	0005_alter_user_last_login_null	2026-12-31 16:29:50.696612+00
-11	auth	0006_require_contenttypes_0002	2026-12-31 16:29:50.697459+00
-12	auth	0007_alter_validators_add_error_messages	2026-12-31 16:29:50.702545+00
-13	auth	0008_alter_user_username_max_length	2026-12-31 16:29:50.709599+00
-14	auth	0009_alter_user_last_name_max_length	2026-12-31 16:29:50.715716+00
-15	auth	0010_alter_group_name_max_length	2026-12-31 16:29:50.723499+00
-16	auth	0011_update_proxy_permissions	2026-12-31 16:29:50.728084+00
-17	auth	0012_alter_user_first_name_max_length	2026-12-31 16:29:50.733346+00
-18	axes	0001_initial	2026-12-31 16:29:50.741432+00
-19	axes	0002_auto_20151217_2044	2026-12-31 16:29:50.764277+00
-20	axes	0003_auto_20160322_0929	2026-12-31 16:29:50.771768+00
-21	axes	0004_auto_20181024_1538	2026-12-31 16:29:50.778989+00
-22	axes	0005_remove_accessattempt_trusted	2026-12-31 16:29:50.781579+00
-23	axes	0006_remove_accesslog_trusted	2026-12-31 16:29:50.784535+00
-24	axes	0007_alter_accessattempt_unique_together	2026-12-31 16:29:50.802275+00
-25	axes	0008_accessfailurelog	2026-12-31 16:29:50.809543+00
-26	axes	0009_add_session_hash	2026-12-31 16:29:50.813179+00
-27	axes	0010_accessattemptexpiration	2026-12-31 16:29:50.828896+00
-28	consoleapp	0001_initial	2026-12-31 16:29:50.871392+00
-29	django_rq	0001_initial	2026-12-31 16:29:50.872919+00
-30	django_rq	0002_delete_queue_create_dashboard	2026-12-31 16:29:50.882419+00
-31	django_rq	0003_alter_dashboard_permission_names	2026-12-31 16:29:50.897133+00
-32	ingest	0001_initial	2026-12-31 16:29:52.238528+00
-33	sessions	0001_initial	2026-12-31 16:29:52.267461+00
+1	contenttypes	0001_initial	2026-12-31 16:35:10.43834+00
+2	auth	0001_initial	2026-12-31 16:35:10.504842+00
+3	admin	0001_initial	2026-12-31 16:35:10.517137+00
+4	admin	0002_logentry_remove_auto_add	2026-12-31 16:35:10.522293+00
+5	admin	0003_logentry_add_action_flag_choices	2026-12-31 16:35:10.527901+00
+6	contenttypes	0002_remove_content_type_name	2026-12-31 16:35:10.597142+00
+7	auth	0002_alter_permission_name_max_length	2026-12-31 16:35:10.605111+00
+8	auth	0003_alter_user_email_max_length	2026-12-31 16:35:10.611045+00
+9	auth	0004_alter_user_username_opts	2026-12-31 16:35:10.615964+00
+10	auth	0005_alter_user_last_login_null	2026-12-31 16:35:10.621722+00
+11	auth	0006_require_contenttypes_0002	2026-12-31 16:35:10.622705+00
+12	auth	0007_alter_validators_add_error_messages	2026-12-31 16:35:10.627681+00
+13	auth	0008_alter_user_username_max_length	2026-12-31 16:35:10.635657+00
+14	auth	0009_alter_user_last_name_max_length	2026-12-31 16:35:10.641437+00
+15	auth	0010_alter_group_name_max_length	2026-12-31 16:35:10.649592+00
+16	auth	0011_update_proxy_permissions	2026-12-31 16:35:10.65435+00
+17	auth	0012_alter_user_first_name_max_length	2026-12-31 16:35:10.660755+00
+18	axes	0001_initial	2026-12-31 16:35:10.669777+00
+19	axes	0002_auto_20151217_2044	2026-12-31 16:35:10.693245+00
+20	axes	0003_auto_20160322_0929	2026-12-31 16:35:10.702857+00
+21	axes	0004_auto_20181024_1538	2026-12-31 16:35:10.711038+00
+22	axes	0005_remove_accessattempt_trusted	2026-12-31 16:35:10.714806+00
+23	axes	0006_remove_accesslog_trusted	2026-12-31 16:35:10.720099+00
+24	axes	0007_alter_accessattempt_unique_together	2026-12-31 16:35:10.738075+00
+25	axes	0008_accessfailurelog	2026-12-31 16:35:10.776387+00
+26	axes	0009_add_session_hash	2026-12-31 16:35:10.78797+00
+27	axes	0010_accessattemptexpiration	2026-12-31 16:35:10.806861+00
+28	consoleapp	0001_initial	2026-12-31 16:35:10.840659+00
+29	django_rq	0001_initial	2026-12-31 16:35:10.843786+00
+30	django_rq	0002_delete_queue_create_dashboard	2026-12-31 16:35:10.854113+00
+31	django_rq	0003_alter_dashboard_permission_names	2026-12-31 16:35:10.866084+00
+32	ingest	0001_initial	2026-12-31 16:35:11.787648+00
+33	sessions	0001_initial	2026-12-31 16:35:11.810296+00
 \.
 COPY public.django_session (session_key, session_data, expire_date) FROM stdin;
 \.
 COPY public.ingest_alert (id, kind, stream, destination, aggregate_id, process, opened_at, closed_at, acknowledged_at, acknowledged_by) FROM stdin;
-1	dead_letters	ledger				2026-12-31 16:29:57.927697+00	\N	\N	
-2	dead_letters	ledger	ledger-events			2026-12-31 16:29:57.927697+00	\N	\N	
-3	dead_letters	overdue				2026-12-31 16:30:00.111477+00	\N	\N	
-5	dead_letters	meters				2026-12-31 16:30:05.539311+00	\N	\N	
-6	tie	invoices		tied		2026-12-31 16:30:05.539311+00	\N	\N	
-4	gap	overdue		a		2026-12-31 16:30:00.111477+00	\N	2026-12-31 16:30:07.646668+00	INORDER_API_TOKEN
-7	refusals	ledger				2026-12-31 16:30:07.75883+00	\N	\N	
+1	dead_letters	ledger				2026-12-31 16:35:17.445224+00	\N	\N	
+2	dead_letters	ledger	ledger-events			2026-12-31 16:35:17.445224+00	\N	\N	
+3	dead_letters	overdue				2026-12-31 16:35:19.679529+00	\N	\N	
+5	gap	overdue		skipped-in-bulk		2026-12-31 16:35:19.679529+00	2026-12-31 16:35:20.769316+00	\N	
+6	dead_letters	meters				2026-12-31 16:35:27.623069+00	\N	\N	
+7	tie	invoices		tied		2026-12-31 16:35:28.78942+00	\N	\N	
+8	tie	stripe		product/prod_tied		2026-12-31 16:35:28.78942+00	2026-12-31 16:35:29.962786+00	\N	
+4	gap	overdue		a		2026-12-31 16:35:19.679529+00	\N	2026-12-31 16:35:30.649272+00	INORDER_API_TOKEN
+9	refusals	ledger				2026-12-31 16:35:31.044652+00	\N	\N	
 \.
 COPY public.ingest_announcement (id, kind, stream, destination, process, clear_since, told_at, size, causes) FROM stdin;
 \.
 COPY public.ingest_attempt (id, outcome, trigger, at, duration_ms, detail, trace, event_id) FROM stdin;
-1	parked	first	2026-12-31 16:29:56.725606+00	\N	Waiting for versions 1 to 2.		1
-2	applied	first	2026-12-31 16:29:56.777132+00	0.24827999982335314			2
-3	applied	first	2026-12-31 16:29:56.868728+00	0.2324699999007862			4
-4	applied	release	2026-12-31 16:29:56.868728+00	0.021170000081838225			1
-5	duplicate	first	2026-12-31 16:29:56.903518+00	\N			4
-6	applied	first	2026-12-31 16:29:56.945707+00	0.15958000017235463			8
-7	parked	first	2026-12-31 16:29:56.993459+00	\N	Waiting for version 2.		10
-8	parked	first	2026-12-31 16:29:57.053612+00	\N	Waiting for version 1.		11
-9	applied	first	2026-12-31 16:29:57.10389+00	0.1756500000738015			12
-10	applied	first	2026-12-31 16:29:57.143134+00	0.15275999999175838			14
-11	validation_failed	first	2026-12-31 16:29:57.167306+00	\N	aggregate_id is missing: nothing at body.aggregate_id or body.aggregateId; version is missing: nothing at body.version		16
-12	handler_error	first	2026-12-31 16:29:57.192305+00	0.589819999959218	RuntimeError: the rate is missing	Traceback (most recent call last):\n  File "/tmp/tmphal5n0sr/site/rules.py", line 12, in history\n    raise RuntimeError("the rate is missing")\nRuntimeError: the rate is missing\n	17
-13	parked	first	2026-12-31 16:29:57.241119+00	\N	Held until a failure, conflict or reset of this aggregate is settled.		18
-14	handler_error	first	2026-12-31 16:29:57.283944+00	0.4379900001367787	RuntimeError: the rate is missing	Traceback (most recent call last):\n  File "/tmp/tmphal5n0sr/site/rules.py", line 12, in history\n    raise RuntimeError("the rate is missing")\nRuntimeError: the rate is missing\n	19
-15	parked	first	2026-12-31 16:29:57.331752+00	\N	Held until a failure, conflict or reset of this aggregate is settled.		20
-16	validation_failed	first	2026-12-31 16:29:57.374571+00	0.37821999990228505	the amount is negative	Traceback (most recent call last):\n  File "/tmp/tmphal5n0sr/site/rules.py", line 10, in history\n    raise ingest.Invalid("the amount is negative")\ningest.values.errors.Invalid: the amount is negative\n	21
-17	validation_failed	first	2026-12-31 16:29:57.41213+00	0.5119900001773203	the amount is negative	Traceback (most recent call last):\n  File "/tmp/tmphal5n0sr/site/rules.py", line 10, in history\n    raise ingest.Invalid("the amount is negative")\ningest.values.errors.Invalid: the amount is negative\n	22
-18	parked	first	2026-12-31 16:29:57.450226+00	\N	Held until a failure, conflict or reset of this aggregate is settled.		23
-19	applied	first	2026-12-31 16:29:57.487979+00	0.1591600000665494			24
-20	version_conflict	first	2026-12-31 16:29:57.529842+00	\N	Version 1 already came as event rival-1, with other content.		26
-21	parked	first	2026-12-31 16:29:57.572518+00	\N	Waiting for versions 1 to 5000.		27
-22	applied	first	2026-12-31 16:29:57.634353+00	0.16350999999303895			28
-23	id_conflict	first	2026-12-31 16:29:57.662793+00	\N	The id "twin-1" already belongs to an event with other content.		31
-24	applied	first	2026-12-31 16:29:57.695751+00	0.16703000005691138			32
-25	applied	first	2026-12-31 16:29:57.756482+00	0.19693999979608634			34
-26	applied	release	2026-12-31 16:29:57.825848+00	0.18404000002192333			11
-27	edited	operator	2026-12-31 16:29:57.830687+00	\N	the amount is negative		21
-28	applied	redrive	2026-12-31 16:29:57.865938+00	0.149030000102357			36
-29	discarded	operator	2026-12-31 16:29:57.925401+00	\N	the amount is negative		22
-30	applied	release	2026-12-31 16:29:57.965669+00	0.16426999991381308			23
-31	discarded	withdrawal	2026-12-31 16:29:57.991109+00	\N	It was discarded after it had been applied.		32
-32	applied	release	2026-12-31 16:29:58.027559+00	0.17318000004706846			27
-33	parked	first	2026-12-31 16:29:58.126978+00	\N	Waiting for version 1.		41
-34	parked	first	2026-12-31 16:29:58.1727+00	\N	Waiting for version 1.		42
-35	gap_timeout	deadline	2026-12-31 16:29:59.286667+00	\N	Timed out waiting for version 1.		41
-36	gap_timeout	deadline	2026-12-31 16:29:59.286667+00	\N	Timed out waiting for version 1.		42
-37	applied	release	2026-12-31 16:29:59.818001+00	0.14916000009179697			42
-40	applied	first	2026-12-31 16:30:01.91252+00	0.14398000007531664			47
-41	applied	first	2026-12-31 16:30:01.946411+00	0.1591799998550414			48
-42	applied	first	2026-12-31 16:30:04.274149+00	\N			49
-43	stale	first	2026-12-31 16:30:04.33813+00	\N	Version 7 was already applied.		51
-44	applied	first	2026-12-31 16:30:04.395415+00	\N			52
-45	applied	first	2026-12-31 16:30:04.44413+00	\N			54
-46	applied	first	2026-12-31 16:30:04.486255+00	\N			56
-47	applied	first	2026-12-31 16:30:04.517853+00	\N			58
-48	applied	first	2026-12-31 16:30:04.60401+00	\N			60
-49	version_reset	first	2026-12-31 16:30:04.645885+00	\N	Version 1 is below the current version 40, but occurred after it. The producer may have started counting again.		61
-50	applied	first	2026-12-31 16:30:04.68417+00	\N			62
-51	version_reset	first	2026-12-31 16:30:04.719753+00	\N	Version 1 is below the current version 40, but occurred after it. The producer may have started counting again.		63
-52	applied	first	2026-12-31 16:30:04.759818+00	\N			64
-54	applied	redrive	2026-12-31 16:30:04.885685+00	\N			61
-55	applied	redrive	2026-12-31 16:30:04.973588+00	\N			65
-53	version_reset	first	2026-12-31 16:30:04.797194+00	\N			65
-56	applied	first	2026-12-31 16:30:05.050338+00	\N			66
-57	stale	first	2026-12-31 16:30:05.097745+00	\N	Lost a tie to event chosen-2: the highest event id wins.		67
-58	applied	first	2026-12-31 16:30:05.138197+00	\N			68
-59	stale	first	2026-12-31 16:30:05.176874+00	\N	Lost a tie to event tied-2: the highest event id wins.		69
-60	applied	choice	2026-12-31 16:30:05.242182+00	\N	Won a tie with event chosen-2: an operator chose.		67
-61	applied	first	2026-12-31 16:30:05.299134+00	\N			70
-62	applied	first	2026-12-31 16:30:05.358103+00	\N			72
-63	applied	first	2026-12-31 16:30:05.402143+00	\N			75
-64	stale	first	2026-12-31 16:30:05.453432+00	\N	Version 2026-03-01T12:00:05.000000000Z was already applied.		78
-65	applied	first	2026-12-31 16:30:05.487074+00	\N			80
-66	applied	first	2026-12-31 16:30:05.540672+00	\N			83
-67	applied	first	2026-12-31 16:30:05.590964+00	\N	Won a tie with event evt_tie_a: the highest event id wins.		86
-68	applied	first	2026-12-31 16:30:05.634819+00	\N			89
-69	applied	first	2026-12-31 16:30:05.680099+00	\N			92
-70	applied	first	2026-12-31 16:30:05.723598+00	\N			94
-72	applied	first	2026-12-31 16:30:05.843703+00	\N			97
-73	applied	first	2026-12-31 16:30:05.874711+00	\N			98
-74	applied	first	2026-12-31 16:30:05.924043+00	\N			101
-76	applied	first	2026-12-31 16:30:06.023241+00	\N			107
-79	applied	first	2026-12-31 16:30:06.194956+00	\N			112
-75	applied	first	2026-12-31 16:30:05.97736+00	\N			104
-77	applied	first	2026-12-31 16:30:06.07695+00	\N			110
-78	applied	first	2026-12-31 16:30:06.139952+00	\N			111
-80	applied	first	2026-12-31 16:30:06.243351+00	\N			113
+1	parked	first	2026-12-31 16:35:16.680491+00	\N	Waiting for versions 1 to 2.		1
+2	applied	first	2026-12-31 16:35:16.777074+00	0.21657999991475663			2
+3	applied	first	2026-12-31 16:35:16.845823+00	0.2292500000748987			4
+4	applied	release	2026-12-31 16:35:16.845823+00	0.02310000013494573			1
+5	duplicate	first	2026-12-31 16:35:16.902569+00	\N			4
+6	applied	first	2026-12-31 16:35:16.955266+00	0.1742699998885655			8
+7	parked	first	2026-12-31 16:35:17.021455+00	\N	Waiting for version 2.		10
+8	parked	first	2026-12-31 16:35:17.086876+00	\N	Waiting for version 1.		11
+9	applied	first	2026-12-31 16:35:17.128231+00	0.1737799998409173			12
+10	applied	first	2026-12-31 16:35:17.188808+00	0.16716999994059734			14
+11	validation_failed	first	2026-12-31 16:35:17.22112+00	\N	aggregate_id is missing: nothing at body.aggregate_id or body.aggregateId; version is missing: nothing at body.version		16
+12	handler_error	first	2026-12-31 16:35:17.257451+00	1.1837199999717996	RuntimeError: the rate is missing	Traceback (most recent call last):\n  File "site/rules.py", line 12, in history\n    raise RuntimeError("the rate is missing")\nRuntimeError: the rate is missing\n	17
+13	parked	first	2026-12-31 16:35:17.325548+00	\N	Held until a failure, conflict or reset of this aggregate is settled.		18
+14	handler_error	first	2026-12-31 16:35:17.367033+00	0.4321900000832102	RuntimeError: the rate is missing	Traceback (most recent call last):\n  File "site/rules.py", line 12, in history\n    raise RuntimeError("the rate is missing")\nRuntimeError: the rate is missing\n	19
+15	parked	first	2026-12-31 16:35:17.417692+00	\N	Held until a failure, conflict or reset of this aggregate is settled.		20
+16	validation_failed	first	2026-12-31 16:35:17.466904+00	0.37600000018755964	the amount is negative	Traceback (most recent call last):\n  File "site/rules.py", line 10, in history\n    raise ingest.Invalid("the amount is negative")\ningest.values.errors.Invalid: the amount is negative\n	21
+17	validation_failed	first	2026-12-31 16:35:17.51683+00	0.5198500000460626	the amount is negative	Traceback (most recent call last):\n  File "site/rules.py", line 10, in history\n    raise ingest.Invalid("the amount is negative")\ningest.values.errors.Invalid: the amount is negative\n	22
+18	parked	first	2026-12-31 16:35:17.555039+00	\N	Held until a failure, conflict or reset of this aggregate is settled.		23
+19	applied	first	2026-12-31 16:35:17.604747+00	0.17058000003089546			24
+20	version_conflict	first	2026-12-31 16:35:17.653458+00	\N	Version 1 already came as event rival-1, with other content.		26
+21	parked	first	2026-12-31 16:35:17.704919+00	\N	Waiting for versions 1 to 5000.		27
+22	applied	first	2026-12-31 16:35:17.749743+00	0.15425000015056867			28
+23	id_conflict	first	2026-12-31 16:35:17.780472+00	\N	The id "twin-1" already belongs to an event with other content.		31
+24	applied	first	2026-12-31 16:35:17.817992+00	0.17610999998396437			32
+25	applied	first	2026-12-31 16:35:17.884863+00	0.15871000005063252			34
+26	applied	release	2026-12-31 16:35:17.974987+00	0.21777999995720165			11
+27	edited	operator	2026-12-31 16:35:18.028299+00	\N	the amount is negative		21
+28	applied	redrive	2026-12-31 16:35:18.07486+00	0.15736000000288186			37
+29	discarded	operator	2026-12-31 16:35:18.095458+00	\N	the amount is negative		22
+30	applied	release	2026-12-31 16:35:18.133061+00	0.15666999979657703			23
+31	discarded	withdrawal	2026-12-31 16:35:18.166068+00	\N	It was discarded after it had been applied.		32
+32	applied	release	2026-12-31 16:35:18.218282+00	0.16976999995677033			27
+33	parked	first	2026-12-31 16:35:18.396195+00	\N	Waiting for version 1.		41
+34	parked	first	2026-12-31 16:35:18.448552+00	\N	Waiting for version 1.		42
+35	gap_timeout	deadline	2026-12-31 16:35:19.678686+00	\N	Timed out waiting for version 1.		41
+36	gap_timeout	deadline	2026-12-31 16:35:19.678686+00	\N	Timed out waiting for version 1.		42
+37	applied	release	2026-12-31 16:35:20.44172+00	0.1362000000426633			42
+40	applied	first	2026-12-31 16:35:22.612012+00	0.14747000000170374			47
+41	applied	first	2026-12-31 16:35:22.675378+00	0.16507000009369222			48
+42	applied	first	2026-12-31 16:35:25.545526+00	\N			49
+43	stale	first	2026-12-31 16:35:25.713621+00	\N	Version 7 was already applied.		51
+44	applied	first	2026-12-31 16:35:25.832266+00	\N			52
+45	applied	first	2026-12-31 16:35:25.979962+00	\N			54
+46	applied	first	2026-12-31 16:35:26.135776+00	\N			56
+47	applied	first	2026-12-31 16:35:26.278026+00	\N			58
+48	applied	first	2026-12-31 16:35:26.740315+00	\N			60
+49	version_reset	first	2026-12-31 16:35:26.84886+00	\N	Version 1 is below the current version 40, but occurred after it. The producer may have started counting again.		61
+50	applied	first	2026-12-31 16:35:26.945751+00	\N			62
+51	version_reset	first	2026-12-31 16:35:27.085612+00	\N	Version 1 is below the current version 40, but occurred after it. The producer may have started counting again.		63
+52	applied	first	2026-12-31 16:35:27.170149+00	\N			64
+54	applied	redrive	2026-12-31 16:35:27.40945+00	\N			61
+55	applied	redrive	2026-12-31 16:35:27.486712+00	\N			65
+53	version_reset	first	2026-12-31 16:35:27.243375+00	\N			65
+56	applied	first	2026-12-31 16:35:27.614159+00	\N			66
+57	stale	first	2026-12-31 16:35:27.686325+00	\N	Lost a tie to event chosen-2: the highest event id wins.		67
+58	applied	first	2026-12-31 16:35:27.731261+00	\N			68
+59	stale	first	2026-12-31 16:35:27.785883+00	\N	Lost a tie to event tied-2: the highest event id wins.		69
+60	applied	choice	2026-12-31 16:35:27.860085+00	\N	Won a tie with event chosen-2: an operator chose.		67
+61	applied	first	2026-12-31 16:35:27.953382+00	\N			70
+62	applied	first	2026-12-31 16:35:28.072505+00	\N			72
+63	applied	first	2026-12-31 16:35:28.142465+00	\N			75
+64	stale	first	2026-12-31 16:35:28.217895+00	\N	Version 2026-03-01T12:00:05.000000000Z was already applied.		78
+65	applied	first	2026-12-31 16:35:28.277167+00	\N			80
+66	applied	first	2026-12-31 16:35:28.338006+00	\N			83
+67	applied	first	2026-12-31 16:35:28.396425+00	\N	Won a tie with event evt_tie_a: the highest event id wins.		86
+68	applied	first	2026-12-31 16:35:28.466041+00	\N			89
+69	applied	first	2026-12-31 16:35:28.558155+00	\N			92
+70	applied	first	2026-12-31 16:35:28.625903+00	\N			94
+72	applied	first	2026-12-31 16:35:28.740111+00	\N			97
+73	applied	first	2026-12-31 16:35:28.801083+00	\N			98
+74	applied	first	2026-12-31 16:35:28.889082+00	\N			101
+76	applied	first	2026-12-31 16:35:28.98293+00	\N			107
+79	applied	first	2026-12-31 16:35:29.195306+00	\N			112
+75	applied	first	2026-12-31 16:35:28.945655+00	\N			104
+77	applied	first	2026-12-31 16:35:29.065774+00	\N			110
+78	applied	first	2026-12-31 16:35:29.154106+00	\N			111
+80	applied	first	2026-12-31 16:35:29.266147+00	\N			113
 \.
 COPY public.ingest_auditentry (id, at, actor, action, stream, destination, aggregate_id, letter_id, detail, note, operation_id) FROM stdin;
-1	2026-12-31 16:29:57.79744+00	INORDER_API_TOKEN	skip	ledger		skipped	\N	version 1	checked	\N
-2	2026-12-31 16:29:57.826968+00	INORDER_API_TOKEN	edit	ledger		edited	21	validation_failed	checked	\N
-3	2026-12-31 16:29:57.915583+00	INORDER_API_TOKEN	discard	ledger		discarded	22	validation_failed	checked	\N
-4	2026-12-31 16:29:57.968297+00	INORDER_API_TOKEN	discard	ledger		withdrawn	32		checked	\N
-5	2026-12-31 16:29:58.013943+00	INORDER_API_TOKEN	baseline	ledger		moved	\N	version 5000	checked	\N
-6	2026-12-31 16:29:58.103184+00	INORDER_API_TOKEN	note	ledger			\N	retries_exhausted	checked	\N
-7	2026-12-31 16:29:59.331506+00	INORDER_API_TOKEN	start_operation	overdue		skipped-in-bulk	\N	skip of 1	checked	2
-8	2026-12-31 16:29:59.873977+00	INORDER_API_TOKEN	pause	paused			\N		checked	\N
-9	2026-12-31 16:30:01.983641+00	INORDER_API_TOKEN	start_replay	totals			\N	promoted		\N
-10	2026-12-31 16:30:03.032701+00	INORDER_API_TOKEN	promote_replay	totals			\N	promoted	checked	\N
-11	2026-12-31 16:30:04.046746+00	INORDER_API_TOKEN	start_replay	totals			\N	unpromoted		\N
-12	2026-12-31 16:30:04.574586+00	INORDER_API_TOKEN	erase	plans		erased	\N		checked	\N
-13	2026-12-31 16:30:04.841712+00	INORDER_API_TOKEN	accept_reset	meters		accepted	61	version_reset	checked	\N
-14	2026-12-31 16:30:04.932816+00	INORDER_API_TOKEN	accept_reset	meters		erased	65	version_reset	checked	\N
-15	2026-12-31 16:30:05.019729+00	INORDER_API_TOKEN	erase	meters		erased	\N		checked	\N
-16	2026-12-31 16:30:05.21856+00	INORDER_API_TOKEN	choose	invoices		chosen	67	lost_tie	checked	\N
-17	2026-12-31 16:30:06.300338+00	INORDER_API_TOKEN	choose	stripe		product/prod_tied	83		checked	\N
-18	2026-12-31 16:30:06.432169+00	INORDER_API_TOKEN	erase	stripe		product/prod_erased	\N		checked	\N
-19	2026-12-31 16:30:07.1863+00	INORDER_API_TOKEN	pause	paddle			\N		checked	\N
-20	2026-12-31 16:30:07.576608+00	INORDER_API_TOKEN	add_user				\N	olga as operator		\N
-21	2026-12-31 16:30:07.583128+00	INORDER_API_TOKEN	create_token				\N	kept as viewer		\N
-22	2026-12-31 16:30:07.589023+00	INORDER_API_TOKEN	create_token				\N	revoked as viewer		\N
-23	2026-12-31 16:30:07.594745+00	INORDER_API_TOKEN	revoke_token				\N	revoked		\N
-24	2026-12-31 16:30:07.648819+00	INORDER_API_TOKEN	acknowledge	overdue		a	\N	gap	checked	\N
+1	2026-12-31 16:35:17.945372+00	INORDER_API_TOKEN	skip	ledger		skipped	\N	version 1	checked	\N
+2	2026-12-31 16:35:18.012783+00	INORDER_API_TOKEN	edit	ledger		edited	21	validation_failed	checked	\N
+3	2026-12-31 16:35:18.089847+00	INORDER_API_TOKEN	discard	ledger		discarded	22	validation_failed	checked	\N
+4	2026-12-31 16:35:18.145733+00	INORDER_API_TOKEN	discard	ledger		withdrawn	32		checked	\N
+5	2026-12-31 16:35:18.189886+00	INORDER_API_TOKEN	baseline	ledger		moved	\N	version 5000	checked	\N
+6	2026-12-31 16:35:18.361863+00	INORDER_API_TOKEN	note	ledger			\N	retries_exhausted	checked	\N
+7	2026-12-31 16:35:19.725899+00	INORDER_API_TOKEN	start_operation	overdue		skipped-in-bulk	\N	skip of 1	checked	2
+8	2026-12-31 16:35:20.464937+00	INORDER_API_TOKEN	pause	paused			\N		checked	\N
+9	2026-12-31 16:35:22.741033+00	INORDER_API_TOKEN	start_replay	totals			\N	promoted		\N
+10	2026-12-31 16:35:23.734128+00	INORDER_API_TOKEN	promote_replay	totals			\N	promoted	checked	\N
+11	2026-12-31 16:35:24.896896+00	INORDER_API_TOKEN	start_replay	totals			\N	unpromoted		\N
+12	2026-12-31 16:35:26.668872+00	INORDER_API_TOKEN	erase	plans		erased	\N		checked	\N
+13	2026-12-31 16:35:27.33746+00	INORDER_API_TOKEN	accept_reset	meters		accepted	61	version_reset	checked	\N
+14	2026-12-31 16:35:27.45434+00	INORDER_API_TOKEN	accept_reset	meters		erased	65	version_reset	checked	\N
+15	2026-12-31 16:35:27.582175+00	INORDER_API_TOKEN	erase	meters		erased	\N		checked	\N
+16	2026-12-31 16:35:27.826051+00	INORDER_API_TOKEN	choose	invoices		chosen	67	lost_tie	checked	\N
+17	2026-12-31 16:35:29.311845+00	INORDER_API_TOKEN	choose	stripe		product/prod_tied	83		checked	\N
+18	2026-12-31 16:35:29.444149+00	INORDER_API_TOKEN	erase	stripe		product/prod_erased	\N		checked	\N
+19	2026-12-31 16:35:30.221028+00	INORDER_API_TOKEN	pause	paddle			\N		checked	\N
+20	2026-12-31 16:35:30.568763+00	INORDER_API_TOKEN	add_user				\N	olga as operator		\N
+21	2026-12-31 16:35:30.586555+00	INORDER_API_TOKEN	create_token				\N	kept as viewer		\N
+22	2026-12-31 16:35:30.594482+00	INORDER_API_TOKEN	create_token				\N	revoked as viewer		\N
+23	2026-12-31 16:35:30.599723+00	INORDER_API_TOKEN	revoke_token				\N	revoked		\N
+24	2026-12-31 16:35:30.650535+00	INORDER_API_TOKEN	acknowledge	overdue		a	\N	gap	checked	\N
 \.
 COPY public.ingest_baseline (stream, aggregate_id, epoch, version, state, deleted, occurred_at, at, pruned) FROM stdin;
-ledger	moved	0	#04:5000	{"seen":[0]}	f	\N	2026-12-31 16:29:57.989667+00	f
-compacted	a	0	#01:2	{"seen":[1,2]}	f	\N	2026-12-31 16:30:01.85556+00	t
+ledger	moved	0	#04:5000	{"seen":[0]}	f	\N	2026-12-31 16:35:18.170352+00	f
+compacted	a	0	#01:2	{"seen":[1,2]}	f	\N	2026-12-31 16:35:22.530911+00	t
 \.
 COPY public.ingest_cause (id, stream, destination, reason, pattern, count, first_seen_at, last_seen_at, note) FROM stdin;
-209674755825701	ledger		validation_failed	aggregate_id is missing: nothing at body.aggregate_id or body.aggregateId; version is missing: nothing at body.version	1	2026-12-31 16:29:57.167306+00	2026-12-31 16:29:57.167306+00	
-249669042828709	ledger		version_conflict	Version … already came as event ……, with other content.	1	2026-12-31 16:29:57.529842+00	2026-12-31 16:29:57.529842+00	
-104107806903425	ledger		id_conflict	The id … already belongs to an event with other content.	1	2026-12-31 16:29:57.662793+00	2026-12-31 16:29:57.662793+00	
-235365148789789	ledger	ledger-events	validation_failed	HTTP 422 Unprocessable Entity	1	2026-12-31 16:29:57.122435+00	2026-12-31 16:29:57.122435+00	
-101305852989720	ledger		retries_exhausted	RuntimeError: the rate is missing	2	2026-12-31 16:29:57.192305+00	2026-12-31 16:29:57.283944+00	checked
-180953201011032	overdue		gap_timeout	Timed out waiting for version ….	1	2026-12-31 16:29:59.286667+00	2026-12-31 16:29:59.286667+00	
-6969565526907	meters		version_reset	Version … is below the current version …, but occurred after it. The producer may have started counting again.	1	2026-12-31 16:30:04.719753+00	2026-12-31 16:30:04.719753+00	
+209674755825701	ledger		validation_failed	aggregate_id is missing: nothing at body.aggregate_id or body.aggregateId; version is missing: nothing at body.version	1	2026-12-31 16:35:17.22112+00	2026-12-31 16:35:17.22112+00	
+235365148789789	ledger	ledger-events	validation_failed	HTTP 422 Unprocessable Entity	1	2026-12-31 16:35:17.177627+00	2026-12-31 16:35:17.177627+00	
+101305852989720	ledger		retries_exhausted	RuntimeError: the rate is missing	2	2026-12-31 16:35:17.257451+00	2026-12-31 16:35:17.367033+00	checked
+249669042828709	ledger		version_conflict	Version … already came as event ……, with other content.	1	2026-12-31 16:35:17.653458+00	2026-12-31 16:35:17.653458+00	
+104107806903425	ledger		id_conflict	The id … already belongs to an event with other content.	1	2026-12-31 16:35:17.780472+00	2026-12-31 16:35:17.780472+00	
+180953201011032	overdue		gap_timeout	Timed out waiting for version ….	1	2026-12-31 16:35:19.678686+00	2026-12-31 16:35:19.678686+00	
+6969565526907	meters		version_reset	Version … is below the current version …, but occurred after it. The producer may have started counting again.	1	2026-12-31 16:35:27.085612+00	2026-12-31 16:35:27.085612+00	
 \.
 COPY public.ingest_causehour (hour, count, cause_id) FROM stdin;
 2026-12-31 16:00:00+00	1	209674755825701
 2026-12-31 16:00:00+00	2	101305852989720
+2026-12-31 16:00:00+00	1	235365148789789
 2026-12-31 16:00:00+00	1	249669042828709
 2026-12-31 16:00:00+00	1	104107806903425
-2026-12-31 16:00:00+00	1	235365148789789
 2026-12-31 16:00:00+00	1	180953201011032
 2026-12-31 16:00:00+00	1	6969565526907
 \.
 COPY public.ingest_decision (id, stream, aggregate_id, kind, epoch, first, last, boundary, actor, at, event_id) FROM stdin;
-1	ledger	skipped	give_up	0	#01:1	#01:1	\N	INORDER_API_TOKEN	2026-12-31 16:29:57.799476+00	\N
-2	ledger	discarded	give_up	0	#01:1	#01:1	\N	INORDER_API_TOKEN	2026-12-31 16:29:57.923762+00	22
-3	ledger	withdrawn	give_up	0	#01:1	#01:1	\N		2026-12-31 16:29:57.991109+00	\N
-4	overdue	skipped-in-bulk	give_up	0	#01:1	#01:1	\N	INORDER_API_TOKEN	2026-12-31 16:29:59.772672+00	\N
-5	meters	accepted	reset	0	\N	\N	2026-03-01 08:01:00+00	INORDER_API_TOKEN	2026-12-31 16:30:04.84571+00	61
-7	invoices	chosen	choose	0	=2026-03-01T12:00:00.000000000Z	=2026-03-01T12:00:00.000000000Z	\N	INORDER_API_TOKEN	2026-12-31 16:30:05.223261+00	67
-8	stripe	product/prod_tied	choose	0	=2026-03-01T12:00:01.000000000Z	=2026-03-01T12:00:01.000000000Z	\N	INORDER_API_TOKEN	2026-12-31 16:30:06.304857+00	83
+1	ledger	skipped	give_up	0	#01:1	#01:1	\N	INORDER_API_TOKEN	2026-12-31 16:35:17.947558+00	\N
+2	ledger	discarded	give_up	0	#01:1	#01:1	\N	INORDER_API_TOKEN	2026-12-31 16:35:18.09456+00	22
+3	ledger	withdrawn	give_up	0	#01:1	#01:1	\N		2026-12-31 16:35:18.166068+00	\N
+4	overdue	skipped-in-bulk	give_up	0	#01:1	#01:1	\N	INORDER_API_TOKEN	2026-12-31 16:35:20.423575+00	\N
+5	meters	accepted	reset	0	\N	\N	2026-03-01 08:01:00+00	INORDER_API_TOKEN	2026-12-31 16:35:27.347751+00	61
+7	invoices	chosen	choose	0	=2026-03-01T12:00:00.000000000Z	=2026-03-01T12:00:00.000000000Z	\N	INORDER_API_TOKEN	2026-12-31 16:35:27.83065+00	67
+8	stripe	product/prod_tied	choose	0	=2026-03-01T12:00:01.000000000Z	=2026-03-01T12:00:01.000000000Z	\N	INORDER_API_TOKEN	2026-12-31 16:35:29.315867+00	83
 \.
 COPY public.ingest_delivery (id, filed_at, destination, stream, aggregate_id, sends_state, external_id, revision, version, snapshot, deleted, stale, backfill, resends, created_at, owed_at, processed_at, state, trigger, reason, error, failures, due_at, token, given_up, cause_id, event_id) FROM stdin;
-3	\N	ledger-events	ledger	whole	f	whole-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:29:56.777132+00	2026-12-31 16:29:56.777132+00	2026-12-31 16:29:57.09443+00	delivered	first			0	\N	\N	f	\N	2
-9	\N	ledger-events	ledger	gap	f	gap-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:29:56.945707+00	2026-12-31 16:29:56.945707+00	2026-12-31 16:29:57.09443+00	delivered	first			0	\N	\N	f	\N	8
-5	\N	ledger-events	ledger	whole	f	whole-2	2	#01:2	{"seen":[1,2]}	f	f	0	0	2026-12-31 16:29:56.868728+00	2026-12-31 16:29:56.868728+00	2026-12-31 16:29:57.112667+00	delivered	first			0	\N	\N	f	\N	4
-6	\N	ledger-events	ledger	whole	f	whole-3	3	#01:3	{"seen":[1,2,3]}	f	f	0	0	2026-12-31 16:29:56.868728+00	2026-12-31 16:29:56.868728+00	2026-12-31 16:29:57.122435+00	delivered	first			0	\N	\N	f	\N	1
-15	\N	ledger-events	ledger	refused	f	refused-2	2	#01:2	{"seen":[1,2]}	f	f	0	0	2026-12-31 16:29:57.143134+00	2026-12-31 16:29:57.143134+00	\N	pending	first			0	\N	\N	f	\N	14
-25	\N	ledger-events	ledger	rival	f	rival-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:29:57.487979+00	2026-12-31 16:29:57.487979+00	2026-12-31 16:29:57.502784+00	delivered	first			0	\N	\N	f	\N	24
-29	\N	ledger-events	ledger	twin	f	twin-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:29:57.634353+00	2026-12-31 16:29:57.634353+00	2026-12-31 16:29:57.675906+00	delivered	first			0	\N	\N	f	\N	28
-33	\N	ledger-events	ledger	withdrawn	f	withdrawn-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:29:57.695751+00	2026-12-31 16:29:57.695751+00	2026-12-31 16:29:57.715045+00	delivered	first			0	\N	\N	f	\N	32
-35	\N	ledger-events	ledger	withdrawn	f	withdrawn-2	2	#01:2	{"seen":[1,2]}	f	f	0	0	2026-12-31 16:29:57.756482+00	2026-12-31 16:29:57.756482+00	2026-12-31 16:29:57.783442+00	delivered	first			0	\N	\N	f	\N	34
-37	\N	ledger-events	ledger	skipped	f	skipped-2	1	#01:2	{"seen":[2]}	f	f	0	0	2026-12-31 16:29:57.825848+00	2026-12-31 16:29:57.825848+00	2026-12-31 16:29:57.8967+00	delivered	first			0	\N	\N	f	\N	11
-38	\N	ledger-events	ledger	edited	f	edited-1	1	#01:1	{"seen":[7]}	f	f	0	0	2026-12-31 16:29:57.865938+00	2026-12-31 16:29:57.865938+00	2026-12-31 16:29:57.917037+00	delivered	first			0	\N	\N	f	\N	36
-13	2026-12-31 16:29:57.122435+00	ledger-events	ledger	refused	f	refused-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:29:57.10389+00	2026-12-31 16:29:57.10389+00	2026-12-31 16:29:57.122435+00	dead	first	validation_failed	HTTP 422 Unprocessable Entity	1	\N	\N	f	235365148789789	12
-39	\N	ledger-events	ledger	discarded	f	discarded-2	1	#01:2	{"seen":[2]}	f	f	0	0	2026-12-31 16:29:57.965669+00	2026-12-31 16:29:57.965669+00	2026-12-31 16:29:58.001193+00	delivered	first			0	\N	\N	f	\N	23
-40	\N	ledger-events	ledger	moved	f	moved-5001	2	#04:5001	{"seen":[0,5001]}	f	f	0	0	2026-12-31 16:29:58.027559+00	2026-12-31 16:29:58.027559+00	2026-12-31 16:29:58.077428+00	delivered	first			0	\N	\N	f	\N	27
-50	\N	plans-state	plans	late	t	late-7	1	#01:7	\N	f	f	0	0	2026-12-31 16:30:04.274149+00	2026-12-31 16:30:04.274149+00	2026-12-31 16:30:04.30927+00	delivered	first			0	\N	\N	f	\N	49
-53	\N	plans-state	plans	gone	t	gone-2	1	#01:2	\N	t	f	0	0	2026-12-31 16:30:04.395415+00	2026-12-31 16:30:04.395415+00	2026-12-31 16:30:04.44044+00	delivered	first			0	\N	\N	f	\N	52
-57	\N	plans-state	plans	restarted	t	restarted-1	2	#01:1	\N	f	f	0	0	2026-12-31 16:30:04.486255+00	2026-12-31 16:30:04.486255+00	2026-12-31 16:30:04.529158+00	delivered	first			0	\N	\N	f	\N	58
-71	\N	outage-events	outage	unsent	f	unsent-1	1	#01:1	{"n":1}	f	f	0	0	2026-12-31 16:30:05.299134+00	2026-12-31 16:30:05.299134+00	2026-12-31 16:30:05.312782+00	retrying	retry	server_error	HTTP 500 Internal Server Error	1	2026-12-31 17:16:16.855599+00	\N	f	\N	70
-73	\N	stripe-events	stripe	invoice/in_1	f	evt_invoice	1	=2026-03-01T12:00:00.000000000Z	{"object":"invoice","id":"in_1","status":"paid"}	f	f	0	0	2026-12-31 16:30:05.358103+00	2026-12-31 16:30:05.358103+00	2026-12-31 16:30:05.389791+00	delivered	first			0	\N	\N	f	\N	72
-74	\N	stripe-state	stripe	invoice/in_1	t	evt_invoice	1	=2026-03-01T12:00:00.000000000Z	\N	f	f	0	0	2026-12-31 16:30:05.358103+00	2026-12-31 16:30:05.358103+00	2026-12-31 16:30:05.392005+00	delivered	first			0	\N	\N	f	\N	72
-76	\N	stripe-events	stripe	acct_1/account/acct_1	f	evt_test	1	=2026-03-01T12:00:05.000000000Z	{"object":"account","id":"acct_1","name":"sandbox"}	f	f	0	0	2026-12-31 16:30:05.402143+00	2026-12-31 16:30:05.402143+00	2026-12-31 16:30:05.443553+00	delivered	first			0	\N	\N	f	\N	75
-77	\N	stripe-state	stripe	acct_1/account/acct_1	t	evt_test	1	=2026-03-01T12:00:05.000000000Z	\N	f	f	0	0	2026-12-31 16:30:05.402143+00	2026-12-31 16:30:05.402143+00	2026-12-31 16:30:05.449416+00	delivered	first			0	\N	\N	f	\N	75
-79	\N	stripe-events	stripe	acct_1/account/acct_1	f	evt_live	1	=2026-03-01T12:00:05.000000000Z	{"object":"account","id":"acct_1","name":"sandbox"}	f	t	0	0	2026-12-31 16:30:05.453432+00	2026-12-31 16:30:05.453432+00	2026-12-31 16:30:05.494749+00	delivered	first			0	\N	\N	f	\N	78
-81	\N	stripe-events	stripe	product/prod_1	f	evt_product	1	=2026-03-01T12:00:01.000000000Z	{"object":"product","id":"prod_1","name":"first"}	f	f	0	0	2026-12-31 16:30:05.487074+00	2026-12-31 16:30:05.487074+00	2026-12-31 16:30:05.499139+00	delivered	first			0	\N	\N	f	\N	80
-82	\N	stripe-state	stripe	product/prod_1	t	evt_product	1	=2026-03-01T12:00:01.000000000Z	\N	f	f	0	0	2026-12-31 16:30:05.487074+00	2026-12-31 16:30:05.487074+00	2026-12-31 16:30:05.546704+00	delivered	first			0	\N	\N	f	\N	80
-84	\N	stripe-events	stripe	product/prod_tied	f	evt_tie_a	1	=2026-03-01T12:00:01.000000000Z	{"object":"product","id":"prod_tied","name":"chosen"}	f	f	0	0	2026-12-31 16:30:05.540672+00	2026-12-31 16:30:05.540672+00	2026-12-31 16:30:05.599954+00	delivered	first			0	\N	\N	f	\N	83
-87	\N	stripe-events	stripe	product/prod_tied	f	evt_tie_b	2	=2026-03-01T12:00:01.000000000Z	{"object":"product","id":"prod_tied","name":"passed over"}	f	f	0	0	2026-12-31 16:30:05.590964+00	2026-12-31 16:30:05.590964+00	2026-12-31 16:30:05.609691+00	delivered	first			0	\N	\N	f	\N	86
-93	\N	stripe-events	stripe		f	evt_newer	0	\N	null	f	f	0	0	2026-12-31 16:30:05.680099+00	2026-12-31 16:30:05.680099+00	2026-12-31 16:30:05.718169+00	delivered	first			0	\N	\N	f	\N	92
-95	\N	stripe-events	stripe		f	evt_older	0	\N	null	f	f	0	0	2026-12-31 16:30:05.723598+00	2026-12-31 16:30:05.723598+00	2026-12-31 16:30:05.774607+00	delivered	first			0	\N	\N	f	\N	94
-99	\N	shopify-events	shopify	returns/7	f	wh_approve	1	=2026-03-01T12:00:01.000000000Z	{"id":7,"status":"open","return_line_items":[{"id":1}]}	f	f	0	0	2026-12-31 16:30:05.874711+00	2026-12-31 16:30:05.874711+00	2026-12-31 16:30:05.917506+00	delivered	first			0	\N	\N	f	\N	98
-100	\N	shopify-state	shopify	returns/7	t	wh_close	2	=2026-03-01T12:00:02.000000000Z	\N	f	f	0	0	2026-12-31 16:30:05.874711+00	2026-12-31 16:30:05.924043+00	2026-12-31 16:30:05.956443+00	delivered	first			0	\N	\N	f	\N	101
-85	\N	stripe-state	stripe	product/prod_tied	t	evt_tie_a	3	=2026-03-01T12:00:01.000000000Z	\N	f	f	0	0	2026-12-31 16:30:05.540672+00	2026-12-31 16:30:06.332484+00	2026-12-31 16:30:06.381991+00	delivered	first			0	\N	\N	f	\N	83
-102	\N	shopify-events	shopify	returns/7	f	wh_close	2	=2026-03-01T12:00:02.000000000Z	{"id":7,"status":"closed"}	f	f	0	0	2026-12-31 16:30:05.924043+00	2026-12-31 16:30:05.924043+00	2026-12-31 16:30:05.964754+00	delivered	first			0	\N	\N	f	\N	101
-108	\N	shopify-events	shopify	domains/3	f	wh_destroy	2	=2026-03-01T12:00:02.000000000Z	{"id":3,"host":"example.org"}	f	f	0	0	2026-12-31 16:30:06.023241+00	2026-12-31 16:30:06.023241+00	2026-12-31 16:30:06.087173+00	delivered	first			0	\N	\N	f	\N	107
-105	\N	shopify-events	shopify	domains/3	f	wh_domain	1	=2026-03-01T12:00:01.000000000Z	{"id":3,"host":"example.org"}	f	f	0	0	2026-12-31 16:30:05.97736+00	2026-12-31 16:30:05.97736+00	2026-12-31 16:30:06.013843+00	delivered	first			0	\N	\N	f	\N	104
-106	\N	shopify-state	shopify	domains/3	t	wh_destroy	2	=2026-03-01T12:00:02.000000000Z	\N	f	f	0	0	2026-12-31 16:30:05.97736+00	2026-12-31 16:30:06.023241+00	2026-12-31 16:30:06.071402+00	delivered	first			0	\N	\N	f	\N	107
+3	\N	ledger-events	ledger	whole	f	whole-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:35:16.777074+00	2026-12-31 16:35:16.777074+00	2026-12-31 16:35:17.094103+00	delivered	first			0	\N	\N	f	\N	2
+9	\N	ledger-events	ledger	gap	f	gap-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:35:16.955266+00	2026-12-31 16:35:16.955266+00	2026-12-31 16:35:17.094103+00	delivered	first			0	\N	\N	f	\N	8
+5	\N	ledger-events	ledger	whole	f	whole-2	2	#01:2	{"seen":[1,2]}	f	f	0	0	2026-12-31 16:35:16.845823+00	2026-12-31 16:35:16.845823+00	2026-12-31 16:35:17.109857+00	delivered	first			0	\N	\N	f	\N	4
+6	\N	ledger-events	ledger	whole	f	whole-3	3	#01:3	{"seen":[1,2,3]}	f	f	0	0	2026-12-31 16:35:16.845823+00	2026-12-31 16:35:16.845823+00	2026-12-31 16:35:17.118566+00	delivered	first			0	\N	\N	f	\N	1
+15	\N	ledger-events	ledger	refused	f	refused-2	2	#01:2	{"seen":[1,2]}	f	f	0	0	2026-12-31 16:35:17.188808+00	2026-12-31 16:35:17.188808+00	\N	pending	first			0	\N	\N	f	\N	14
+13	2026-12-31 16:35:17.177627+00	ledger-events	ledger	refused	f	refused-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:35:17.128231+00	2026-12-31 16:35:17.128231+00	2026-12-31 16:35:17.177627+00	dead	first	validation_failed	HTTP 422 Unprocessable Entity	1	\N	\N	f	235365148789789	12
+25	\N	ledger-events	ledger	rival	f	rival-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:35:17.604747+00	2026-12-31 16:35:17.604747+00	2026-12-31 16:35:17.63163+00	delivered	first			0	\N	\N	f	\N	24
+29	\N	ledger-events	ledger	twin	f	twin-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:35:17.749743+00	2026-12-31 16:35:17.749743+00	2026-12-31 16:35:17.773862+00	delivered	first			0	\N	\N	f	\N	28
+33	\N	ledger-events	ledger	withdrawn	f	withdrawn-1	1	#01:1	{"seen":[1]}	f	f	0	0	2026-12-31 16:35:17.817992+00	2026-12-31 16:35:17.817992+00	2026-12-31 16:35:17.86637+00	delivered	first			0	\N	\N	f	\N	32
+35	\N	ledger-events	ledger	withdrawn	f	withdrawn-2	2	#01:2	{"seen":[1,2]}	f	f	0	0	2026-12-31 16:35:17.884863+00	2026-12-31 16:35:17.884863+00	2026-12-31 16:35:17.918283+00	delivered	first			0	\N	\N	f	\N	34
+36	\N	ledger-events	ledger	skipped	f	skipped-2	1	#01:2	{"seen":[2]}	f	f	0	0	2026-12-31 16:35:17.974987+00	2026-12-31 16:35:17.974987+00	2026-12-31 16:35:18.021184+00	delivered	first			0	\N	\N	f	\N	11
+38	\N	ledger-events	ledger	edited	f	edited-1	1	#01:1	{"seen":[7]}	f	f	0	0	2026-12-31 16:35:18.07486+00	2026-12-31 16:35:18.07486+00	2026-12-31 16:35:18.106899+00	delivered	first			0	\N	\N	f	\N	37
+39	\N	ledger-events	ledger	discarded	f	discarded-2	1	#01:2	{"seen":[2]}	f	f	0	0	2026-12-31 16:35:18.133061+00	2026-12-31 16:35:18.133061+00	2026-12-31 16:35:18.162047+00	delivered	first			0	\N	\N	f	\N	23
+40	\N	ledger-events	ledger	moved	f	moved-5001	2	#04:5001	{"seen":[0,5001]}	f	f	0	0	2026-12-31 16:35:18.218282+00	2026-12-31 16:35:18.218282+00	2026-12-31 16:35:18.272833+00	delivered	first			0	\N	\N	f	\N	27
+50	\N	plans-state	plans	late	t	late-7	1	#01:7	\N	f	f	0	0	2026-12-31 16:35:25.545526+00	2026-12-31 16:35:25.545526+00	2026-12-31 16:35:25.675277+00	delivered	first			0	\N	\N	f	\N	49
+53	\N	plans-state	plans	gone	t	gone-2	1	#01:2	\N	t	f	0	0	2026-12-31 16:35:25.832266+00	2026-12-31 16:35:25.832266+00	2026-12-31 16:35:25.964796+00	delivered	first			0	\N	\N	f	\N	52
+57	\N	plans-state	plans	restarted	t	restarted-1	2	#01:1	\N	f	f	0	0	2026-12-31 16:35:26.135776+00	2026-12-31 16:35:26.278026+00	2026-12-31 16:35:26.378056+00	delivered	first			0	\N	\N	f	\N	58
+71	\N	outage-events	outage	unsent	f	unsent-1	1	#01:1	{"n":1}	f	f	0	0	2026-12-31 16:35:27.953382+00	2026-12-31 16:35:27.953382+00	2026-12-31 16:35:27.998233+00	retrying	retry	server_error	HTTP 500 Internal Server Error	1	2026-12-31 17:25:24.75147+00	\N	f	\N	70
+74	\N	stripe-state	stripe	invoice/in_1	t	evt_invoice	1	=2026-03-01T12:00:00.000000000Z	\N	f	f	0	0	2026-12-31 16:35:28.072505+00	2026-12-31 16:35:28.072505+00	2026-12-31 16:35:28.12996+00	delivered	first			0	\N	\N	f	\N	72
+73	\N	stripe-events	stripe	invoice/in_1	f	evt_invoice	1	=2026-03-01T12:00:00.000000000Z	{"object":"invoice","id":"in_1","status":"paid"}	f	f	0	0	2026-12-31 16:35:28.072505+00	2026-12-31 16:35:28.072505+00	2026-12-31 16:35:28.141484+00	delivered	first			0	\N	\N	f	\N	72
+77	\N	stripe-state	stripe	acct_1/account/acct_1	t	evt_test	1	=2026-03-01T12:00:05.000000000Z	\N	f	f	0	0	2026-12-31 16:35:28.142465+00	2026-12-31 16:35:28.142465+00	2026-12-31 16:35:28.191564+00	delivered	first			0	\N	\N	f	\N	75
+76	\N	stripe-events	stripe	acct_1/account/acct_1	f	evt_test	1	=2026-03-01T12:00:05.000000000Z	{"object":"account","id":"acct_1","name":"sandbox"}	f	f	0	0	2026-12-31 16:35:28.142465+00	2026-12-31 16:35:28.142465+00	2026-12-31 16:35:28.209192+00	delivered	first			0	\N	\N	f	\N	75
+79	\N	stripe-events	stripe	acct_1/account/acct_1	f	evt_live	1	=2026-03-01T12:00:05.000000000Z	{"object":"account","id":"acct_1","name":"sandbox"}	f	t	0	0	2026-12-31 16:35:28.217895+00	2026-12-31 16:35:28.217895+00	2026-12-31 16:35:28.261211+00	delivered	first			0	\N	\N	f	\N	78
+82	\N	stripe-state	stripe	product/prod_1	t	evt_product	1	=2026-03-01T12:00:01.000000000Z	\N	f	f	0	0	2026-12-31 16:35:28.277167+00	2026-12-31 16:35:28.277167+00	2026-12-31 16:35:28.326531+00	delivered	first			0	\N	\N	f	\N	80
+81	\N	stripe-events	stripe	product/prod_1	f	evt_product	1	=2026-03-01T12:00:01.000000000Z	{"object":"product","id":"prod_1","name":"first"}	f	f	0	0	2026-12-31 16:35:28.277167+00	2026-12-31 16:35:28.277167+00	2026-12-31 16:35:28.339648+00	delivered	first			0	\N	\N	f	\N	80
+84	\N	stripe-events	stripe	product/prod_tied	f	evt_tie_a	1	=2026-03-01T12:00:01.000000000Z	{"object":"product","id":"prod_tied","name":"chosen"}	f	f	0	0	2026-12-31 16:35:28.338006+00	2026-12-31 16:35:28.338006+00	2026-12-31 16:35:28.38701+00	delivered	first			0	\N	\N	f	\N	83
+87	\N	stripe-events	stripe	product/prod_tied	f	evt_tie_b	2	=2026-03-01T12:00:01.000000000Z	{"object":"product","id":"prod_tied","name":"passed over"}	f	f	0	0	2026-12-31 16:35:28.396425+00	2026-12-31 16:35:28.396425+00	2026-12-31 16:35:28.471814+00	delivered	first			0	\N	\N	f	\N	86
+93	\N	stripe-events	stripe		f	evt_newer	0	\N	null	f	f	0	0	2026-12-31 16:35:28.558155+00	2026-12-31 16:35:28.558155+00	2026-12-31 16:35:28.580691+00	delivered	first			0	\N	\N	f	\N	92
+95	\N	stripe-events	stripe		f	evt_older	0	\N	null	f	f	0	0	2026-12-31 16:35:28.625903+00	2026-12-31 16:35:28.625903+00	2026-12-31 16:35:28.665435+00	delivered	first			0	\N	\N	f	\N	94
+99	\N	shopify-events	shopify	returns/7	f	wh_approve	1	=2026-03-01T12:00:01.000000000Z	{"id":7,"status":"open","return_line_items":[{"id":1}]}	f	f	0	0	2026-12-31 16:35:28.801083+00	2026-12-31 16:35:28.801083+00	2026-12-31 16:35:28.861387+00	delivered	first			0	\N	\N	f	\N	98
+102	\N	shopify-events	shopify	returns/7	f	wh_close	2	=2026-03-01T12:00:02.000000000Z	{"id":7,"status":"closed"}	f	f	0	0	2026-12-31 16:35:28.889082+00	2026-12-31 16:35:28.889082+00	2026-12-31 16:35:28.941351+00	delivered	first			0	\N	\N	f	\N	101
+85	\N	stripe-state	stripe	product/prod_tied	t	evt_tie_a	3	=2026-03-01T12:00:01.000000000Z	\N	f	f	0	0	2026-12-31 16:35:28.338006+00	2026-12-31 16:35:29.341228+00	2026-12-31 16:35:29.38579+00	delivered	first			0	\N	\N	f	\N	83
+100	\N	shopify-state	shopify	returns/7	t	wh_close	2	=2026-03-01T12:00:02.000000000Z	\N	f	f	0	0	2026-12-31 16:35:28.801083+00	2026-12-31 16:35:28.889082+00	2026-12-31 16:35:28.946099+00	delivered	first			0	\N	\N	f	\N	101
+108	\N	shopify-events	shopify	domains/3	f	wh_destroy	2	=2026-03-01T12:00:02.000000000Z	{"id":3,"host":"example.org"}	f	f	0	0	2026-12-31 16:35:28.98293+00	2026-12-31 16:35:28.98293+00	2026-12-31 16:35:29.051304+00	delivered	first			0	\N	\N	f	\N	107
+105	\N	shopify-events	shopify	domains/3	f	wh_domain	1	=2026-03-01T12:00:01.000000000Z	{"id":3,"host":"example.org"}	f	f	0	0	2026-12-31 16:35:28.945655+00	2026-12-31 16:35:28.945655+00	2026-12-31 16:35:28.97377+00	delivered	first			0	\N	\N	f	\N	104
+106	\N	shopify-state	shopify	domains/3	t	wh_destroy	2	=2026-03-01T12:00:02.000000000Z	\N	f	f	0	0	2026-12-31 16:35:28.945655+00	2026-12-31 16:35:28.98293+00	2026-12-31 16:35:29.064973+00	delivered	first			0	\N	\N	f	\N	107
 \.
 COPY public.ingest_deliveryattempt (id, destination, revision, outcome, trigger, at, duration_ms, status, detail, response, delivery_id) FROM stdin;
-1	ledger-events	1	delivered	first	2026-12-31 16:29:57.09443+00	9.321940000063478	200	HTTP 200 OK		3
-2	ledger-events	1	delivered	first	2026-12-31 16:29:57.09443+00	8.43776000010621	200	HTTP 200 OK		9
-3	ledger-events	2	delivered	first	2026-12-31 16:29:57.112667+00	2.9184300001361407	200	HTTP 200 OK		5
-4	ledger-events	3	delivered	first	2026-12-31 16:29:57.122435+00	1.3137299999925744	200	HTTP 200 OK		6
-5	ledger-events	1	validation_failed	first	2026-12-31 16:29:57.122435+00	0.8361000000149943	422	HTTP 422 Unprocessable Entity		13
-6	ledger-events	1	delivered	first	2026-12-31 16:29:57.502784+00	1.6573699999753444	200	HTTP 200 OK		25
-7	ledger-events	1	delivered	first	2026-12-31 16:29:57.675906+00	3.019420000100581	200	HTTP 200 OK		29
-8	ledger-events	1	delivered	first	2026-12-31 16:29:57.715045+00	1.7740499999945314	200	HTTP 200 OK		33
-9	ledger-events	2	delivered	first	2026-12-31 16:29:57.783442+00	3.6634199998388794	200	HTTP 200 OK		35
-10	ledger-events	1	delivered	first	2026-12-31 16:29:57.8967+00	3.2148100001450075	200	HTTP 200 OK		37
-11	ledger-events	1	delivered	first	2026-12-31 16:29:57.917037+00	3.597040000158813	200	HTTP 200 OK		38
-12	ledger-events	1	delivered	first	2026-12-31 16:29:58.001193+00	3.0877900001087255	200	HTTP 200 OK		39
-13	ledger-events	2	delivered	first	2026-12-31 16:29:58.077428+00	4.518250000046464	200	HTTP 200 OK		40
-14	plans-state	1	delivered	first	2026-12-31 16:30:04.30927+00	3.2974099999592	200	HTTP 200 OK		50
-15	plans-state	1	delivered	first	2026-12-31 16:30:04.44044+00	2.51787999991393	200	HTTP 200 OK		53
-17	plans-state	2	delivered	first	2026-12-31 16:30:04.529158+00	0.9485200000654004	200	HTTP 200 OK		57
-18	outage-events	1	server_error	first	2026-12-31 16:30:05.312782+00	1.6724499998872489	500	HTTP 500 Internal Server Error		71
-19	stripe-events	1	delivered	first	2026-12-31 16:30:05.389791+00	3.4181700000317505	200	HTTP 200 OK		73
-20	stripe-state	1	delivered	first	2026-12-31 16:30:05.392005+00	1.2242699999660545	200	HTTP 200 OK		74
-21	stripe-events	1	delivered	first	2026-12-31 16:30:05.443553+00	1.594399999930829	200	HTTP 200 OK		76
-22	stripe-state	1	delivered	first	2026-12-31 16:30:05.449416+00	1.3504799999282113	200	HTTP 200 OK		77
-23	stripe-events	1	delivered	first	2026-12-31 16:30:05.494749+00	1.7276799999308423	200	HTTP 200 OK		79
-24	stripe-events	1	delivered	first	2026-12-31 16:30:05.499139+00	0.8219199999075499	200	HTTP 200 OK		81
-25	stripe-state	1	delivered	first	2026-12-31 16:30:05.546704+00	2.516539999987799	200	HTTP 200 OK		82
-26	stripe-events	1	delivered	first	2026-12-31 16:30:05.599954+00	1.2281699998766271	200	HTTP 200 OK		84
-27	stripe-state	1	delivered	first	2026-12-31 16:30:05.60616+00	1.6502500000115106	200	HTTP 200 OK		85
-28	stripe-events	2	delivered	first	2026-12-31 16:30:05.609691+00	0.9010100000068633	200	HTTP 200 OK		87
-29	stripe-state	2	delivered	first	2026-12-31 16:30:05.616745+00	0.8499900000060734	200	HTTP 200 OK		85
-32	stripe-events	0	delivered	first	2026-12-31 16:30:05.718169+00	2.918020000151955	200	HTTP 200 OK		93
-33	stripe-events	0	delivered	first	2026-12-31 16:30:05.774607+00	1.971529999991617	200	HTTP 200 OK		95
-34	shopify-state	1	delivered	first	2026-12-31 16:30:05.906609+00	5.986840000105076	200	HTTP 200 OK		100
-35	shopify-events	1	delivered	first	2026-12-31 16:30:05.917506+00	1.81918999987829	200	HTTP 200 OK		99
-36	shopify-state	2	delivered	first	2026-12-31 16:30:05.956443+00	3.049130000135847	200	HTTP 200 OK		100
-37	shopify-events	2	delivered	first	2026-12-31 16:30:05.964754+00	1.5884599999935745	200	HTTP 200 OK		102
-38	shopify-state	1	delivered	first	2026-12-31 16:30:06.006834+00	1.2928999999530788	200	HTTP 200 OK		106
-39	shopify-events	1	delivered	first	2026-12-31 16:30:06.013843+00	2.1638700000039535	200	HTTP 200 OK		105
-40	shopify-state	2	delivered	first	2026-12-31 16:30:06.071402+00	3.1060700000580255	200	HTTP 200 OK		106
-41	shopify-events	2	delivered	first	2026-12-31 16:30:06.087173+00	3.6174800000026153	200	HTTP 200 OK		108
-42	stripe-state	3	delivered	first	2026-12-31 16:30:06.381991+00	1.7871999998533283	200	HTTP 200 OK		85
+1	ledger-events	1	delivered	first	2026-12-31 16:35:17.094103+00	11.311429999977918	200	HTTP 200 OK		3
+2	ledger-events	1	delivered	first	2026-12-31 16:35:17.094103+00	4.297230000020136	200	HTTP 200 OK		9
+3	ledger-events	2	delivered	first	2026-12-31 16:35:17.109857+00	1.3859299999694485	200	HTTP 200 OK		5
+4	ledger-events	3	delivered	first	2026-12-31 16:35:17.118566+00	3.7063600000237784	200	HTTP 200 OK		6
+5	ledger-events	1	validation_failed	first	2026-12-31 16:35:17.177627+00	1.5155099999901722	422	HTTP 422 Unprocessable Entity		13
+6	ledger-events	1	delivered	first	2026-12-31 16:35:17.63163+00	2.1389399998952285	200	HTTP 200 OK		25
+7	ledger-events	1	delivered	first	2026-12-31 16:35:17.773862+00	2.644579999923735	200	HTTP 200 OK		29
+8	ledger-events	1	delivered	first	2026-12-31 16:35:17.86637+00	8.274799999981042	200	HTTP 200 OK		33
+9	ledger-events	2	delivered	first	2026-12-31 16:35:17.918283+00	2.3273699998753727	200	HTTP 200 OK		35
+10	ledger-events	1	delivered	first	2026-12-31 16:35:18.021184+00	4.3099499998788815	200	HTTP 200 OK		36
+11	ledger-events	1	delivered	first	2026-12-31 16:35:18.106899+00	1.6494600001806248	200	HTTP 200 OK		38
+12	ledger-events	1	delivered	first	2026-12-31 16:35:18.162047+00	1.0819500000707194	200	HTTP 200 OK		39
+13	ledger-events	2	delivered	first	2026-12-31 16:35:18.272833+00	7.715399999824513	200	HTTP 200 OK		40
+14	plans-state	1	delivered	first	2026-12-31 16:35:25.675277+00	6.389109999872744	200	HTTP 200 OK		50
+15	plans-state	1	delivered	first	2026-12-31 16:35:25.964796+00	1.8348800001604104	200	HTTP 200 OK		53
+17	plans-state	1	delivered	first	2026-12-31 16:35:26.210065+00	3.9316600000347535	200	HTTP 200 OK		57
+18	plans-state	2	delivered	first	2026-12-31 16:35:26.378056+00	6.0309699999834265	200	HTTP 200 OK		57
+19	outage-events	1	server_error	first	2026-12-31 16:35:27.998233+00	5.689229999916279	500	HTTP 500 Internal Server Error		71
+20	stripe-state	1	delivered	first	2026-12-31 16:35:28.12996+00	5.957979999948293	200	HTTP 200 OK		74
+21	stripe-events	1	delivered	first	2026-12-31 16:35:28.141484+00	1.7126899999766465	200	HTTP 200 OK		73
+22	stripe-state	1	delivered	first	2026-12-31 16:35:28.191564+00	1.4045899999928224	200	HTTP 200 OK		77
+23	stripe-events	1	delivered	first	2026-12-31 16:35:28.209192+00	0.9642500001518783	200	HTTP 200 OK		76
+24	stripe-events	1	delivered	first	2026-12-31 16:35:28.261211+00	1.253369999858478	200	HTTP 200 OK		79
+25	stripe-state	1	delivered	first	2026-12-31 16:35:28.326531+00	0.8575800000016898	200	HTTP 200 OK		82
+26	stripe-events	1	delivered	first	2026-12-31 16:35:28.339648+00	3.0621500000052038	200	HTTP 200 OK		81
+27	stripe-state	1	delivered	first	2026-12-31 16:35:28.374021+00	1.771340000004784	200	HTTP 200 OK		85
+28	stripe-events	1	delivered	first	2026-12-31 16:35:28.38701+00	1.1800600000242412	200	HTTP 200 OK		84
+29	stripe-state	2	delivered	first	2026-12-31 16:35:28.459791+00	1.8799500001023262	200	HTTP 200 OK		85
+30	stripe-events	2	delivered	first	2026-12-31 16:35:28.471814+00	1.7256999999517575	200	HTTP 200 OK		87
+33	stripe-events	0	delivered	first	2026-12-31 16:35:28.580691+00	1.240600000073755	200	HTTP 200 OK		93
+34	stripe-events	0	delivered	first	2026-12-31 16:35:28.665435+00	3.546069999856627	200	HTTP 200 OK		95
+35	shopify-events	1	delivered	first	2026-12-31 16:35:28.861387+00	3.917279999996026	200	HTTP 200 OK		99
+36	shopify-state	1	delivered	first	2026-12-31 16:35:28.872338+00	5.417170000100668	200	HTTP 200 OK		100
+37	shopify-events	2	delivered	first	2026-12-31 16:35:28.941351+00	1.888669999971171	200	HTTP 200 OK		102
+38	shopify-state	2	delivered	first	2026-12-31 16:35:28.946099+00	4.8297099999672355	200	HTTP 200 OK		100
+39	shopify-state	1	delivered	first	2026-12-31 16:35:28.956917+00	1.5283299999282463	200	HTTP 200 OK		106
+40	shopify-events	1	delivered	first	2026-12-31 16:35:28.97377+00	1.191930000004504	200	HTTP 200 OK		105
+41	shopify-events	2	delivered	first	2026-12-31 16:35:29.051304+00	4.081819999782965	200	HTTP 200 OK		108
+42	shopify-state	2	delivered	first	2026-12-31 16:35:29.064973+00	2.9977799999869603	200	HTTP 200 OK		106
+43	stripe-state	3	delivered	first	2026-12-31 16:35:29.38579+00	4.792150000184847	200	HTTP 200 OK		85
 \.
 COPY public.ingest_destination (name, stream, policy, digest, removed_at, paused, paused_at, failures_in_a_row, probe_at, probed_aggregate, quiet_until, next_slot, resend_from) FROM stdin;
-ledger-events	ledger	{"url": "http://127.0.0.1:40011/ledger-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "ledger", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	25552113164121373	\N		\N	0	\N		\N	\N	\N
-plans-state	plans	{"url": "http://127.0.0.1:40011/plans-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "plans", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	613830734316311	\N		\N	0	\N		\N	\N	\N
-shopify-events	shopify	{"url": "http://127.0.0.1:40011/shopify-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "shopify", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	36141738652455357	\N		\N	0	\N		\N	\N	\N
-shopify-state	shopify	{"url": "http://127.0.0.1:40011/shopify-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "shopify", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	55774004091547316	\N		\N	0	\N		\N	\N	\N
-stripe-events	stripe	{"url": "http://127.0.0.1:40011/stripe-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "stripe", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	56817186421357510	\N		\N	0	\N		\N	\N	\N
-stripe-state	stripe	{"url": "http://127.0.0.1:40011/stripe-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "stripe", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	43106364157261459	\N		\N	0	\N		\N	\N	\N
-outage-events	outage	{"url": "http://127.0.0.1:40011/outage-events", "rate": null, "send": "events", "retry": {"cap": "1h", "base": "1h", "attempts": 9}, "types": [], "stream": "outage", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	65408876482389728	\N		\N	1	\N		\N	\N	\N
+ledger-events	ledger	{"url": "RECEIVER/ledger-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "ledger", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	1563532793111593	\N		\N	0	\N		\N	\N	\N
+plans-state	plans	{"url": "RECEIVER/plans-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "plans", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	51365821179955855	\N		\N	0	\N		\N	\N	\N
+shopify-events	shopify	{"url": "RECEIVER/shopify-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "shopify", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	33232121254339296	\N		\N	0	\N		\N	\N	\N
+shopify-state	shopify	{"url": "RECEIVER/shopify-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "shopify", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	31613075585844814	\N		\N	0	\N		\N	\N	\N
+stripe-events	stripe	{"url": "RECEIVER/stripe-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "stripe", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	52175166877296673	\N		\N	0	\N		\N	\N	\N
+stripe-state	stripe	{"url": "RECEIVER/stripe-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "stripe", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	13637683396270888	\N		\N	0	\N		\N	\N	\N
+outage-events	outage	{"url": "RECEIVER/outage-events", "rate": null, "send": "events", "retry": {"cap": "1h", "base": "1h", "attempts": 9}, "types": [], "stream": "outage", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}	8055702314928762	\N		\N	1	\N		\N	\N	\N
 \.
 COPY public.ingest_erasure (stream, aggregate_id, at, checked) FROM stdin;
-plans	erased	2026-12-31 16:30:04.572787+00	f
-meters	erased	2026-12-31 16:30:05.017453+00	f
-stripe	product/prod_erased	2026-12-31 16:30:06.431062+00	f
+plans	erased	2026-12-31 16:35:26.643039+00	f
+meters	erased	2026-12-31 16:35:27.578929+00	f
+stripe	product/prod_erased	2026-12-31 16:35:29.44154+00	f
 \.
 COPY public.ingest_event (id, filed_at, stream, external_id, aggregate_id, epoch, version, type, deleted, fingerprint, size, occurred_at, received_at, processed_at, state, reason, error, failures, retry_at, runs_alone, passed, cause_id, replaced_by_id) FROM stdin;
-2	\N	ledger	whole-1	whole	0	#01:1	changed	f	\\x41a04f1eca2390a4ee56f7ef78c2f65e	93	\N	2026-12-31 16:29:56.762397+00	2026-12-31 16:29:56.777132+00	applied			0	\N	f	f	\N	\N
-1	\N	ledger	whole-3	whole	0	#01:3	changed	f	\\xf1f191f4f123609bc7a2b18e0b86ae67	93	\N	2026-12-31 16:29:56.661036+00	2026-12-31 16:29:56.868728+00	applied			0	\N	f	f	\N	\N
-4	\N	ledger	whole-2	whole	0	#01:2	changed	f	\\xbb1ff1deb1e53b5eded0bda9d4bb64a9	93	\N	2026-12-31 16:29:56.809911+00	2026-12-31 16:29:56.868728+00	applied			0	\N	f	f	\N	\N
-8	\N	ledger	gap-1	gap	0	#01:1	changed	f	\\xbbd94836e1571eb10d79db9e266f8125	89	\N	2026-12-31 16:29:56.915799+00	2026-12-31 16:29:56.945707+00	applied			0	\N	f	f	\N	\N
-10	\N	ledger	gap-3	gap	0	#01:3	changed	f	\\xedb48d662c0816d7f4e2abfaeea292d1	89	\N	2026-12-31 16:29:56.964947+00	2026-12-31 16:29:56.993459+00	parked			0	\N	f	f	\N	\N
-12	\N	ledger	refused-1	refused	0	#01:1	changed	f	\\x6f5d94a7da9e1ad7f68cd7f296409d40	97	\N	2026-12-31 16:29:57.080347+00	2026-12-31 16:29:57.10389+00	applied			0	\N	f	f	\N	\N
-14	\N	ledger	refused-2	refused	0	#01:2	changed	f	\\x99a9c8b7a40f9eb0e536e91f7273cadf	97	\N	2026-12-31 16:29:57.129982+00	2026-12-31 16:29:57.143134+00	applied			0	\N	f	f	\N	\N
-18	\N	ledger	failed-2	failed	0	#01:2	changed	f	\\x6ab738b78aebf3a09f87dc66371105f4	95	\N	2026-12-31 16:29:57.220697+00	2026-12-31 16:29:57.241119+00	parked			0	\N	f	f	\N	\N
-20	\N	ledger	bulk-2	bulk	0	#01:2	changed	f	\\x92f8da91740c861dbea0497e8b2822e9	91	\N	2026-12-31 16:29:57.315821+00	2026-12-31 16:29:57.331752+00	parked			0	\N	f	f	\N	\N
-24	\N	ledger	rival-1	rival	0	#01:1	changed	f	\\x02b751be4c82dd427035a2944cb5d187	93	\N	2026-12-31 16:29:57.473375+00	2026-12-31 16:29:57.487979+00	applied			0	\N	f	f	\N	\N
-28	\N	ledger	twin-1	twin	0	#01:1	changed	f	\\x0d45e66a018eb1533593a58375504d30	91	\N	2026-12-31 16:29:57.604599+00	2026-12-31 16:29:57.634353+00	applied			0	\N	f	f	\N	\N
-34	\N	ledger	withdrawn-2	withdrawn	0	#01:2	changed	f	\\x650f8c05243f10377e421b15cc0dce32	101	\N	2026-12-31 16:29:57.733528+00	2026-12-31 16:29:57.756482+00	applied			0	\N	f	f	\N	\N
-11	\N	ledger	skipped-2	skipped	0	#01:2	changed	f	\\xda88361d4f87c077dfee385d7e4fb6e4	97	\N	2026-12-31 16:29:57.025168+00	2026-12-31 16:29:57.825848+00	applied			0	\N	f	f	\N	\N
-21	\N	ledger	edited-1	edited	0	#01:1	changed	f	\N	111	\N	2026-12-31 16:29:57.358105+00	2026-12-31 16:29:57.830687+00	discarded	validation_failed	the amount is negative	0	\N	f	f	\N	36
-36	\N	ledger	edited-1	edited	0	#01:1	changed	f	\\x8fdecc4ffe715276dae2dcbeb14adfd5	95	\N	2026-12-31 16:29:57.358105+00	2026-12-31 16:29:57.865938+00	applied			0	\N	f	f	\N	\N
-16	2026-12-31 16:29:57.167306+00	ledger	unreadable		0	\N		f	\N	20	\N	2026-12-31 16:29:57.167306+00	2026-12-31 16:29:57.167306+00	dead	validation_failed	aggregate_id is missing: nothing at body.aggregate_id or body.aggregateId; version is missing: nothing at body.version	0	\N	f	f	209674755825701	\N
-17	2026-12-31 16:29:57.192305+00	ledger	failed-1	failed	0	#01:1	changed	f	\\x628ec51918a1de43f9019941ef42a368	114	\N	2026-12-31 16:29:57.173732+00	2026-12-31 16:29:57.192305+00	dead	retries_exhausted	RuntimeError: the rate is missing	1	\N	f	f	101305852989720	\N
-19	2026-12-31 16:29:57.283944+00	ledger	bulk-1	bulk	0	#01:1	changed	f	\\x6395c531801c5150b576ef60e5cfc5a0	110	\N	2026-12-31 16:29:57.257638+00	2026-12-31 16:29:57.283944+00	dead	retries_exhausted	RuntimeError: the rate is missing	1	\N	f	f	101305852989720	\N
-26	2026-12-31 16:29:57.529842+00	ledger	rival-other	rival	0	#01:1	changed	f	\\xe5280edca953398359cb304ff5562eda	97	\N	2026-12-31 16:29:57.510946+00	2026-12-31 16:29:57.529842+00	dead	version_conflict	Version 1 already came as event rival-1, with other content.	0	\N	f	f	249669042828709	\N
-31	2026-12-31 16:29:57.662793+00	ledger	twin-1	twin	0	#01:1	changed	f	\\x3c3a9bec409cbd80b1cf27832d187cfd	91	\N	2026-12-31 16:29:57.662793+00	2026-12-31 16:29:57.662793+00	dead	id_conflict	The id "twin-1" already belongs to an event with other content.	0	\N	f	f	104107806903425	\N
-22	\N	ledger	discarded-1	discarded	0	#01:1	changed	f	\\x6bc1d40fa4cfb3478d206a1952bb4ad8	117	\N	2026-12-31 16:29:57.396916+00	2026-12-31 16:29:57.925401+00	discarded	validation_failed	the amount is negative	0	\N	f	f	\N	\N
-23	\N	ledger	discarded-2	discarded	0	#01:2	changed	f	\\x168d837927d52f62aafc91ce0f32a148	101	\N	2026-12-31 16:29:57.435055+00	2026-12-31 16:29:57.965669+00	applied			0	\N	f	f	\N	\N
-32	\N	ledger	withdrawn-1	withdrawn	0	#01:1	changed	f	\\xb85f087b090ec288ca641feadf65791d	101	\N	2026-12-31 16:29:57.67931+00	2026-12-31 16:29:57.991109+00	discarded	withdrawn	It was discarded after it had been applied.	0	\N	f	f	\N	\N
-27	\N	ledger	moved-5001	moved	0	#04:5001	changed	f	\\xb9281f146fc91b1e1b1766bb8caf06f4	102	\N	2026-12-31 16:29:57.560972+00	2026-12-31 16:29:58.027559+00	applied			0	\N	f	f	\N	\N
-42	\N	overdue	skipped-in-bulk-2	skipped-in-bulk	0	#01:2	changed	f	\\x086576c2387682e94af6c2dc9bdca694	113	\N	2026-12-31 16:29:58.161294+00	2026-12-31 16:29:59.818001+00	applied			0	\N	f	f	\N	\N
-43	\N	paused	a-2	a	0	#01:2	changed	f	\\xe2b88908fa09bbe39ecba5e799ed4c29	85	\N	2026-12-31 16:29:59.884451+00	\N	pending			0	\N	f	f	\N	\N
-44	\N	paused	a-1	a	0	#01:1	changed	f	\\x60a9f2cf1d16a245aa10d3255a93f3b7	85	\N	2026-12-31 16:29:59.884451+00	\N	pending			0	\N	f	f	\N	\N
-41	2026-12-31 16:29:59.286667+00	overdue	a-2	a	0	#01:2	changed	f	\\xe2b88908fa09bbe39ecba5e799ed4c29	85	\N	2026-12-31 16:29:58.109179+00	2026-12-31 16:29:59.286667+00	dead	gap_timeout	Timed out waiting for version 1.	0	\N	f	f	180953201011032	\N
-47	\N	totals	a-2	a	0	#01:2	changed	f	\\xe2b88908fa09bbe39ecba5e799ed4c29	85	\N	2026-12-31 16:30:01.884735+00	2026-12-31 16:30:01.91252+00	applied			0	\N	f	f	\N	\N
-48	\N	totals	a-1	a	0	#01:1	changed	f	\\x60a9f2cf1d16a245aa10d3255a93f3b7	85	\N	2026-12-31 16:30:01.933802+00	2026-12-31 16:30:01.946411+00	applied			0	\N	f	f	\N	\N
-49	\N	plans	late-7	late	0	#01:7	changed	f	\\xe3641fe3050c3d51b2fe71492c433286	119	\N	2026-12-31 16:30:04.254602+00	2026-12-31 16:30:04.274149+00	applied			0	\N	f	f	\N	\N
-51	\N	plans	late-6	late	0	#01:6	changed	f	\\x981bb32b20c7bad316d55d5d05dbd9fb	91	\N	2026-12-31 16:30:04.312545+00	2026-12-31 16:30:04.33813+00	stale	older		0	\N	f	f	\N	\N
-52	\N	plans	gone-2	gone	0	#01:2	changed	t	\\x15cea9cb64904ad4d0add09286b0d798	108	\N	2026-12-31 16:30:04.370095+00	2026-12-31 16:30:04.395415+00	applied			0	\N	f	f	\N	\N
-56	\N	plans	restarted-40	restarted	0	#02:40	changed	f	\\x67e00a74d3e68ea8f16ed4eaa6705291	104	\N	2026-12-31 16:30:04.466612+00	2026-12-31 16:30:04.486255+00	applied			0	\N	f	f	\N	\N
-58	\N	plans	restarted-1	restarted	1	#01:1	changed	f	\\xe7c8b286311a68b645e434f95e6147f8	113	\N	2026-12-31 16:30:04.503746+00	2026-12-31 16:30:04.517853+00	applied			0	\N	f	f	\N	\N
-54	\N	plans	erased-1	erased	0	\N		f	\N	0	\N	2026-12-31 16:30:04.421962+00	2026-12-31 16:30:04.546188+00	discarded	erased	Its aggregate was erased.	0	\N	f	f	\N	\N
-60	\N	meters	accepted-40	accepted	0	#02:40	changed	f	\\x7d10593f9c19c7fe4b790f0c6bf720ef	141	2026-03-01 08:00:00+00	2026-12-31 16:30:04.58335+00	2026-12-31 16:30:04.60401+00	applied			0	\N	f	f	\N	\N
-62	\N	meters	open-40	open	0	#02:40	changed	f	\\x5315386ebdf51256c7395febbd51929e	133	2026-03-01 08:00:00+00	2026-12-31 16:30:04.669897+00	2026-12-31 16:30:04.68417+00	applied			0	\N	f	f	\N	\N
-64	\N	meters	erased-40	erased	0	\N		f	\N	0	\N	2026-12-31 16:30:04.744599+00	2026-12-31 16:30:04.992875+00	discarded	erased	Its aggregate was erased.	0	\N	f	f	\N	\N
-65	\N	meters	erased-1	erased	1	\N		f	\N	0	\N	2026-12-31 16:30:04.784064+00	2026-12-31 16:30:04.992875+00	discarded	erased	Its aggregate was erased.	0	\N	f	f	\N	\N
-66	\N	invoices	chosen-2	chosen	0	=2026-03-01T12:00:00.000000000Z	changed	f	\\x0812c9aef3217500c0dbf40bd69e93b9	104	\N	2026-12-31 16:30:05.02685+00	2026-12-31 16:30:05.050338+00	applied			0	\N	f	f	\N	\N
-67	\N	invoices	chosen-1	chosen	0	=2026-03-01T12:00:00.000000000Z	changed	f	\\xcb0fd49b8f97d421c9a13fcdc9367e0a	104	\N	2026-12-31 16:30:05.076292+00	2026-12-31 16:30:05.242182+00	applied			0	\N	f	f	\N	\N
-63	2026-12-31 16:30:04.719753+00	meters	open-1	open	0	#01:1	changed	f	\\x5933f47a5be412d2e1c32ef99e34958d	130	2026-03-01 12:00:00+00	2026-12-31 16:30:04.707374+00	2026-12-31 16:30:04.719753+00	dead	version_reset	Version 1 is below the current version 40, but occurred after it. The producer may have started counting again.	0	\N	f	f	6969565526907	\N
-61	\N	meters	accepted-1	accepted	1	#01:1	changed	f	\\x131be878799736570ff830b8034eac3c	138	2026-03-01 12:00:00+00	2026-12-31 16:30:04.633455+00	2026-12-31 16:30:04.885685+00	applied			0	\N	f	f	\N	\N
-68	\N	invoices	tied-2	tied	0	=2026-03-01T12:00:00.000000000Z	changed	f	\\x3a196dbc6e31151267c5cf7d5b77245a	100	\N	2026-12-31 16:30:05.11791+00	2026-12-31 16:30:05.138197+00	applied			0	\N	f	f	\N	\N
-69	\N	invoices	tied-1	tied	0	=2026-03-01T12:00:00.000000000Z	changed	f	\\x3f969e76559a80e91ff38d99b25ed921	100	\N	2026-12-31 16:30:05.16027+00	2026-12-31 16:30:05.176874+00	stale	lost_tie		0	\N	f	f	\N	\N
-70	\N	outage	unsent-1	unsent	0	#01:1	changed	f	\\x6dcdbf8082542a6bc78faa6cb82d028c	95	\N	2026-12-31 16:30:05.288374+00	2026-12-31 16:30:05.299134+00	applied			0	\N	f	f	\N	\N
-72	\N	stripe	evt_invoice	invoice/in_1	0	=2026-03-01T12:00:00.000000000Z	invoice.paid	f	\\x5eaae22e4f31ae55744965a10cba7573	180	2026-03-01 12:00:00+00	2026-12-31 16:30:05.347458+00	2026-12-31 16:30:05.358103+00	applied			0	\N	f	f	\N	\N
-75	\N	stripe	evt_test	acct_1/account/acct_1	0	=2026-03-01T12:00:05.000000000Z	account.updated	f	\\x20ebedbfaec753feb7a2d3cd46d742c1	205	2026-03-01 12:00:05+00	2026-12-31 16:30:05.39062+00	2026-12-31 16:30:05.402143+00	applied			0	\N	f	f	\N	\N
-78	\N	stripe	evt_live	acct_1/account/acct_1	0	=2026-03-01T12:00:01.000000000Z	account.updated	f	\\x9e034f9eeb04fcbc7d6aca82b790af32	201	2026-03-01 12:00:01+00	2026-12-31 16:30:05.43713+00	2026-12-31 16:30:05.453432+00	stale	older		0	\N	f	f	\N	\N
-80	\N	stripe	evt_product	product/prod_1	0	=2026-03-01T12:00:01.000000000Z	product.updated	f	\\x9332fa6417944e4efcc2aef4cfa91de5	185	2026-03-01 12:00:01+00	2026-12-31 16:30:05.477901+00	2026-12-31 16:30:05.487074+00	applied			0	\N	f	f	\N	\N
-83	\N	stripe	evt_tie_a	product/prod_tied	0	=2026-03-01T12:00:01.000000000Z	product.updated	f	\\x4f5d80e639d0ab0116c0e506ad84d867	187	2026-03-01 12:00:01+00	2026-12-31 16:30:05.525347+00	2026-12-31 16:30:05.540672+00	applied			0	\N	f	f	\N	\N
-86	\N	stripe	evt_tie_b	product/prod_tied	0	=2026-03-01T12:00:01.000000000Z	product.updated	f	\\xca481917fb3f978303259ea02a0bb39e	192	2026-03-01 12:00:01+00	2026-12-31 16:30:05.574958+00	2026-12-31 16:30:05.590964+00	applied			0	\N	f	f	\N	\N
-92	\N	stripe	evt_newer		0	\N	entitlements.active_entitlement_summary.updated	f	\\x6d0e91be56c3cfd2eba50dce36b5557f	258	2026-03-01 12:00:09+00	2026-12-31 16:30:05.662884+00	2026-12-31 16:30:05.680099+00	applied			0	\N	f	f	\N	\N
-94	\N	stripe	evt_older		0	\N	entitlements.active_entitlement_summary.updated	f	\\x1ae95d11d46669ddde890b10239f7fef	253	2026-03-01 12:00:02+00	2026-12-31 16:30:05.709985+00	2026-12-31 16:30:05.723598+00	applied			0	\N	f	f	\N	\N
-97	\N	stripe-pruned	evt_kept	product/prod_1	0	=2026-03-01T12:00:02.000000000Z	product.updated	f	\\xeea75a44f9a8fcda9ef6aedae2daeb78	183	2026-03-01 12:00:02+00	2026-12-31 16:30:05.823661+00	2026-12-31 16:30:05.843703+00	applied			0	\N	f	f	\N	\N
-98	\N	shopify	wh_approve	returns/7	0	=2026-03-01T12:00:01.000000000Z	returns/approve	f	\\xcee28c285e5f866ee0020c4e1d12531b	61	2026-03-01 12:00:01+00	2026-12-31 16:30:05.863+00	2026-12-31 16:30:05.874711+00	applied			0	\N	f	f	\N	\N
-101	\N	shopify	wh_close	returns/7	0	=2026-03-01T12:00:02.000000000Z	returns/close	f	\\x38ef587eb3907245b3df0b9f117ec88c	29	2026-03-01 12:00:02+00	2026-12-31 16:30:05.90198+00	2026-12-31 16:30:05.924043+00	applied			0	\N	f	f	\N	\N
-104	\N	shopify	wh_domain	domains/3	0	=2026-03-01T12:00:01.000000000Z	domains/create	f	\\x29e362ba1ba2a52acf73577dd32ad2cb	32	2026-03-01 12:00:01+00	2026-12-31 16:30:05.954324+00	2026-12-31 16:30:05.97736+00	applied			0	\N	f	f	\N	\N
-107	\N	shopify	wh_destroy	domains/3	0	=2026-03-01T12:00:02.000000000Z	domains/destroy	f	\\x5c660ab190dc429745c5c958fee94846	32	2026-03-01 12:00:02+00	2026-12-31 16:30:06.005766+00	2026-12-31 16:30:06.023241+00	applied			0	\N	f	f	\N	\N
-110	\N	github	gh_opened	issue/1	0	=2026-03-01T12:00:01.000000000Z	issues.opened	f	\\x79ec74bacd008f7a533f9eaff5f0291f	101	2026-03-01 12:00:01+00	2026-12-31 16:30:06.047831+00	2026-12-31 16:30:06.07695+00	applied			0	\N	f	f	\N	\N
-111	\N	github	gh_moved	issue/1	0	=2026-03-01T12:00:02.000000000Z	issues.transferred	f	\\xcc3afd40afc9b77c03ba8707f8432c46	106	2026-03-01 12:00:02+00	2026-12-31 16:30:06.115014+00	2026-12-31 16:30:06.139952+00	applied			0	\N	f	f	\N	\N
-112	\N	paddle	evt_due	transaction/txn_1	0	=2026-03-01T12:00:05.000000000Z	transaction.past_due	f	\\x7cf68514753c525c9154138940e52cb8	151	2026-03-01 12:00:05+00	2026-12-31 16:30:06.170793+00	2026-12-31 16:30:06.194956+00	applied			0	\N	f	f	\N	\N
-113	\N	paddle	evt_failed	transaction/txn_1	0	=2026-03-01T12:00:05.001000000Z	transaction.payment_failed	f	\\x77ac2245fca1543a55a7740c19a7be3f	158	2026-03-01 12:00:05.001+00	2026-12-31 16:30:06.223793+00	2026-12-31 16:30:06.243351+00	applied			0	\N	f	f	\N	\N
-89	\N	stripe	evt_erased	product/prod_erased	0	\N		f	\N	0	\N	2026-12-31 16:30:05.623075+00	2026-12-31 16:30:06.405314+00	discarded	erased	Its aggregate was erased.	0	\N	f	f	\N	\N
-115	\N	paddle	evt_waiting	transaction/txn_1	0	=2026-03-01T12:00:05.002000000Z	transaction.payment_failed	f	\\x57c2c686a3c3f9eb118004b3532329af	159	2026-03-01 12:00:05.002+00	2026-12-31 16:30:07.190829+00	\N	pending			0	\N	f	f	\N	\N
+69	\N	invoices	tied-1	tied	0	=2026-03-01T12:00:00.000000000Z	changed	f	\\x3f969e76559a80e91ff38d99b25ed921	100	\N	2026-12-31 16:35:27.763113+00	2026-12-31 16:35:27.785883+00	stale	lost_tie		0	\N	f	f	\N	\N
+2	\N	ledger	whole-1	whole	0	#01:1	changed	f	\\x41a04f1eca2390a4ee56f7ef78c2f65e	93	\N	2026-12-31 16:35:16.72759+00	2026-12-31 16:35:16.777074+00	applied			0	\N	f	f	\N	\N
+70	\N	outage	unsent-1	unsent	0	#01:1	changed	f	\\x6dcdbf8082542a6bc78faa6cb82d028c	95	\N	2026-12-31 16:35:27.909541+00	2026-12-31 16:35:27.953382+00	applied			0	\N	f	f	\N	\N
+1	\N	ledger	whole-3	whole	0	#01:3	changed	f	\\xf1f191f4f123609bc7a2b18e0b86ae67	93	\N	2026-12-31 16:35:16.615615+00	2026-12-31 16:35:16.845823+00	applied			0	\N	f	f	\N	\N
+4	\N	ledger	whole-2	whole	0	#01:2	changed	f	\\xbb1ff1deb1e53b5eded0bda9d4bb64a9	93	\N	2026-12-31 16:35:16.791878+00	2026-12-31 16:35:16.845823+00	applied			0	\N	f	f	\N	\N
+8	\N	ledger	gap-1	gap	0	#01:1	changed	f	\\xbbd94836e1571eb10d79db9e266f8125	89	\N	2026-12-31 16:35:16.919481+00	2026-12-31 16:35:16.955266+00	applied			0	\N	f	f	\N	\N
+10	\N	ledger	gap-3	gap	0	#01:3	changed	f	\\xedb48d662c0816d7f4e2abfaeea292d1	89	\N	2026-12-31 16:35:16.984417+00	2026-12-31 16:35:17.021455+00	parked			0	\N	f	f	\N	\N
+12	\N	ledger	refused-1	refused	0	#01:1	changed	f	\\x6f5d94a7da9e1ad7f68cd7f296409d40	97	\N	2026-12-31 16:35:17.09844+00	2026-12-31 16:35:17.128231+00	applied			0	\N	f	f	\N	\N
+14	\N	ledger	refused-2	refused	0	#01:2	changed	f	\\x99a9c8b7a40f9eb0e536e91f7273cadf	97	\N	2026-12-31 16:35:17.165694+00	2026-12-31 16:35:17.188808+00	applied			0	\N	f	f	\N	\N
+18	\N	ledger	failed-2	failed	0	#01:2	changed	f	\\x6ab738b78aebf3a09f87dc66371105f4	95	\N	2026-12-31 16:35:17.293179+00	2026-12-31 16:35:17.325548+00	parked			0	\N	f	f	\N	\N
+20	\N	ledger	bulk-2	bulk	0	#01:2	changed	f	\\x92f8da91740c861dbea0497e8b2822e9	91	\N	2026-12-31 16:35:17.396113+00	2026-12-31 16:35:17.417692+00	parked			0	\N	f	f	\N	\N
+16	2026-12-31 16:35:17.22112+00	ledger	unreadable		0	\N		f	\N	20	\N	2026-12-31 16:35:17.22112+00	2026-12-31 16:35:17.22112+00	dead	validation_failed	aggregate_id is missing: nothing at body.aggregate_id or body.aggregateId; version is missing: nothing at body.version	0	\N	f	f	209674755825701	\N
+17	2026-12-31 16:35:17.257451+00	ledger	failed-1	failed	0	#01:1	changed	f	\\x628ec51918a1de43f9019941ef42a368	114	\N	2026-12-31 16:35:17.237183+00	2026-12-31 16:35:17.257451+00	dead	retries_exhausted	RuntimeError: the rate is missing	1	\N	f	f	101305852989720	\N
+19	2026-12-31 16:35:17.367033+00	ledger	bulk-1	bulk	0	#01:1	changed	f	\\x6395c531801c5150b576ef60e5cfc5a0	110	\N	2026-12-31 16:35:17.348113+00	2026-12-31 16:35:17.367033+00	dead	retries_exhausted	RuntimeError: the rate is missing	1	\N	f	f	101305852989720	\N
+24	\N	ledger	rival-1	rival	0	#01:1	changed	f	\\x02b751be4c82dd427035a2944cb5d187	93	\N	2026-12-31 16:35:17.582886+00	2026-12-31 16:35:17.604747+00	applied			0	\N	f	f	\N	\N
+28	\N	ledger	twin-1	twin	0	#01:1	changed	f	\\x0d45e66a018eb1533593a58375504d30	91	\N	2026-12-31 16:35:17.737072+00	2026-12-31 16:35:17.749743+00	applied			0	\N	f	f	\N	\N
+34	\N	ledger	withdrawn-2	withdrawn	0	#01:2	changed	f	\\x650f8c05243f10377e421b15cc0dce32	101	\N	2026-12-31 16:35:17.854241+00	2026-12-31 16:35:17.884863+00	applied			0	\N	f	f	\N	\N
+11	\N	ledger	skipped-2	skipped	0	#01:2	changed	f	\\xda88361d4f87c077dfee385d7e4fb6e4	97	\N	2026-12-31 16:35:17.051597+00	2026-12-31 16:35:17.974987+00	applied			0	\N	f	f	\N	\N
+21	\N	ledger	edited-1	edited	0	#01:1	changed	f	\N	111	\N	2026-12-31 16:35:17.444987+00	2026-12-31 16:35:18.028299+00	discarded	validation_failed	the amount is negative	0	\N	f	f	\N	37
+37	\N	ledger	edited-1	edited	0	#01:1	changed	f	\\x8fdecc4ffe715276dae2dcbeb14adfd5	95	\N	2026-12-31 16:35:17.444987+00	2026-12-31 16:35:18.07486+00	applied			0	\N	f	f	\N	\N
+22	\N	ledger	discarded-1	discarded	0	#01:1	changed	f	\\x6bc1d40fa4cfb3478d206a1952bb4ad8	117	\N	2026-12-31 16:35:17.490447+00	2026-12-31 16:35:18.095458+00	discarded	validation_failed	the amount is negative	0	\N	f	f	\N	\N
+23	\N	ledger	discarded-2	discarded	0	#01:2	changed	f	\\x168d837927d52f62aafc91ce0f32a148	101	\N	2026-12-31 16:35:17.533426+00	2026-12-31 16:35:18.133061+00	applied			0	\N	f	f	\N	\N
+32	\N	ledger	withdrawn-1	withdrawn	0	#01:1	changed	f	\\xb85f087b090ec288ca641feadf65791d	101	\N	2026-12-31 16:35:17.800297+00	2026-12-31 16:35:18.166068+00	discarded	withdrawn	It was discarded after it had been applied.	0	\N	f	f	\N	\N
+27	\N	ledger	moved-5001	moved	0	#04:5001	changed	f	\\xb9281f146fc91b1e1b1766bb8caf06f4	102	\N	2026-12-31 16:35:17.686311+00	2026-12-31 16:35:18.218282+00	applied			0	\N	f	f	\N	\N
+26	2026-12-31 16:35:17.653458+00	ledger	rival-other	rival	0	#01:1	changed	f	\\xe5280edca953398359cb304ff5562eda	97	\N	2026-12-31 16:35:17.630903+00	2026-12-31 16:35:17.653458+00	dead	version_conflict	Version 1 already came as event rival-1, with other content.	0	\N	f	f	249669042828709	\N
+31	2026-12-31 16:35:17.780472+00	ledger	twin-1	twin	0	#01:1	changed	f	\\x3c3a9bec409cbd80b1cf27832d187cfd	91	\N	2026-12-31 16:35:17.780472+00	2026-12-31 16:35:17.780472+00	dead	id_conflict	The id "twin-1" already belongs to an event with other content.	0	\N	f	f	104107806903425	\N
+42	\N	overdue	skipped-in-bulk-2	skipped-in-bulk	0	#01:2	changed	f	\\x086576c2387682e94af6c2dc9bdca694	113	\N	2026-12-31 16:35:18.427594+00	2026-12-31 16:35:20.44172+00	applied			0	\N	f	f	\N	\N
+43	\N	paused	a-2	a	0	#01:2	changed	f	\\xe2b88908fa09bbe39ecba5e799ed4c29	85	\N	2026-12-31 16:35:20.4761+00	\N	pending			0	\N	f	f	\N	\N
+44	\N	paused	a-1	a	0	#01:1	changed	f	\\x60a9f2cf1d16a245aa10d3255a93f3b7	85	\N	2026-12-31 16:35:20.4761+00	\N	pending			0	\N	f	f	\N	\N
+41	2026-12-31 16:35:19.678686+00	overdue	a-2	a	0	#01:2	changed	f	\\xe2b88908fa09bbe39ecba5e799ed4c29	85	\N	2026-12-31 16:35:18.372791+00	2026-12-31 16:35:19.678686+00	dead	gap_timeout	Timed out waiting for version 1.	0	\N	f	f	180953201011032	\N
+47	\N	totals	a-2	a	0	#01:2	changed	f	\\xe2b88908fa09bbe39ecba5e799ed4c29	85	\N	2026-12-31 16:35:22.591394+00	2026-12-31 16:35:22.612012+00	applied			0	\N	f	f	\N	\N
+48	\N	totals	a-1	a	0	#01:1	changed	f	\\x60a9f2cf1d16a245aa10d3255a93f3b7	85	\N	2026-12-31 16:35:22.652877+00	2026-12-31 16:35:22.675378+00	applied			0	\N	f	f	\N	\N
+49	\N	plans	late-7	late	0	#01:7	changed	f	\\xe3641fe3050c3d51b2fe71492c433286	119	\N	2026-12-31 16:35:25.464872+00	2026-12-31 16:35:25.545526+00	applied			0	\N	f	f	\N	\N
+51	\N	plans	late-6	late	0	#01:6	changed	f	\\x981bb32b20c7bad316d55d5d05dbd9fb	91	\N	2026-12-31 16:35:25.624793+00	2026-12-31 16:35:25.713621+00	stale	older		0	\N	f	f	\N	\N
+52	\N	plans	gone-2	gone	0	#01:2	changed	t	\\x15cea9cb64904ad4d0add09286b0d798	108	\N	2026-12-31 16:35:25.753612+00	2026-12-31 16:35:25.832266+00	applied			0	\N	f	f	\N	\N
+56	\N	plans	restarted-40	restarted	0	#02:40	changed	f	\\x67e00a74d3e68ea8f16ed4eaa6705291	104	\N	2026-12-31 16:35:26.072068+00	2026-12-31 16:35:26.135776+00	applied			0	\N	f	f	\N	\N
+58	\N	plans	restarted-1	restarted	1	#01:1	changed	f	\\xe7c8b286311a68b645e434f95e6147f8	113	\N	2026-12-31 16:35:26.209055+00	2026-12-31 16:35:26.278026+00	applied			0	\N	f	f	\N	\N
+54	\N	plans	erased-1	erased	0	\N		f	\N	0	\N	2026-12-31 16:35:25.905578+00	2026-12-31 16:35:26.452847+00	discarded	erased	Its aggregate was erased.	0	\N	f	f	\N	\N
+60	\N	meters	accepted-40	accepted	0	#02:40	changed	f	\\x7d10593f9c19c7fe4b790f0c6bf720ef	141	2026-03-01 08:00:00+00	2026-12-31 16:35:26.679617+00	2026-12-31 16:35:26.740315+00	applied			0	\N	f	f	\N	\N
+62	\N	meters	open-40	open	0	#02:40	changed	f	\\x5315386ebdf51256c7395febbd51929e	133	2026-03-01 08:00:00+00	2026-12-31 16:35:26.87949+00	2026-12-31 16:35:26.945751+00	applied			0	\N	f	f	\N	\N
+64	\N	meters	erased-40	erased	0	\N		f	\N	0	\N	2026-12-31 16:35:27.130943+00	2026-12-31 16:35:27.537422+00	discarded	erased	Its aggregate was erased.	0	\N	f	f	\N	\N
+65	\N	meters	erased-1	erased	1	\N		f	\N	0	\N	2026-12-31 16:35:27.21676+00	2026-12-31 16:35:27.537422+00	discarded	erased	Its aggregate was erased.	0	\N	f	f	\N	\N
+63	2026-12-31 16:35:27.085612+00	meters	open-1	open	0	#01:1	changed	f	\\x5933f47a5be412d2e1c32ef99e34958d	130	2026-03-01 12:00:00+00	2026-12-31 16:35:27.016802+00	2026-12-31 16:35:27.085612+00	dead	version_reset	Version 1 is below the current version 40, but occurred after it. The producer may have started counting again.	0	\N	f	f	6969565526907	\N
+66	\N	invoices	chosen-2	chosen	0	=2026-03-01T12:00:00.000000000Z	changed	f	\\x0812c9aef3217500c0dbf40bd69e93b9	104	\N	2026-12-31 16:35:27.591983+00	2026-12-31 16:35:27.614159+00	applied			0	\N	f	f	\N	\N
+61	\N	meters	accepted-1	accepted	1	#01:1	changed	f	\\x131be878799736570ff830b8034eac3c	138	2026-03-01 12:00:00+00	2026-12-31 16:35:26.801618+00	2026-12-31 16:35:27.40945+00	applied			0	\N	f	f	\N	\N
+72	\N	stripe	evt_invoice	invoice/in_1	0	=2026-03-01T12:00:00.000000000Z	invoice.paid	f	\\x5eaae22e4f31ae55744965a10cba7573	180	2026-03-01 12:00:00+00	2026-12-31 16:35:28.045699+00	2026-12-31 16:35:28.072505+00	applied			0	\N	f	f	\N	\N
+75	\N	stripe	evt_test	acct_1/account/acct_1	0	=2026-03-01T12:00:05.000000000Z	account.updated	f	\\x20ebedbfaec753feb7a2d3cd46d742c1	205	2026-03-01 12:00:05+00	2026-12-31 16:35:28.11024+00	2026-12-31 16:35:28.142465+00	applied			0	\N	f	f	\N	\N
+78	\N	stripe	evt_live	acct_1/account/acct_1	0	=2026-03-01T12:00:01.000000000Z	account.updated	f	\\x9e034f9eeb04fcbc7d6aca82b790af32	201	2026-03-01 12:00:01+00	2026-12-31 16:35:28.183356+00	2026-12-31 16:35:28.217895+00	stale	older		0	\N	f	f	\N	\N
+80	\N	stripe	evt_product	product/prod_1	0	=2026-03-01T12:00:01.000000000Z	product.updated	f	\\x9332fa6417944e4efcc2aef4cfa91de5	185	2026-03-01 12:00:01+00	2026-12-31 16:35:28.249484+00	2026-12-31 16:35:28.277167+00	applied			0	\N	f	f	\N	\N
+83	\N	stripe	evt_tie_a	product/prod_tied	0	=2026-03-01T12:00:01.000000000Z	product.updated	f	\\x4f5d80e639d0ab0116c0e506ad84d867	187	2026-03-01 12:00:01+00	2026-12-31 16:35:28.315376+00	2026-12-31 16:35:28.338006+00	applied			0	\N	f	f	\N	\N
+86	\N	stripe	evt_tie_b	product/prod_tied	0	=2026-03-01T12:00:01.000000000Z	product.updated	f	\\xca481917fb3f978303259ea02a0bb39e	192	2026-03-01 12:00:01+00	2026-12-31 16:35:28.376509+00	2026-12-31 16:35:28.396425+00	applied			0	\N	f	f	\N	\N
+92	\N	stripe	evt_newer		0	\N	entitlements.active_entitlement_summary.updated	f	\\x6d0e91be56c3cfd2eba50dce36b5557f	258	2026-03-01 12:00:09+00	2026-12-31 16:35:28.513694+00	2026-12-31 16:35:28.558155+00	applied			0	\N	f	f	\N	\N
+94	\N	stripe	evt_older		0	\N	entitlements.active_entitlement_summary.updated	f	\\x1ae95d11d46669ddde890b10239f7fef	253	2026-03-01 12:00:02+00	2026-12-31 16:35:28.596135+00	2026-12-31 16:35:28.625903+00	applied			0	\N	f	f	\N	\N
+97	\N	stripe-pruned	evt_kept	product/prod_1	0	=2026-03-01T12:00:02.000000000Z	product.updated	f	\\xeea75a44f9a8fcda9ef6aedae2daeb78	183	2026-03-01 12:00:02+00	2026-12-31 16:35:28.717239+00	2026-12-31 16:35:28.740111+00	applied			0	\N	f	f	\N	\N
+98	\N	shopify	wh_approve	returns/7	0	=2026-03-01T12:00:01.000000000Z	returns/approve	f	\\xcee28c285e5f866ee0020c4e1d12531b	61	2026-03-01 12:00:01+00	2026-12-31 16:35:28.783358+00	2026-12-31 16:35:28.801083+00	applied			0	\N	f	f	\N	\N
+101	\N	shopify	wh_close	returns/7	0	=2026-03-01T12:00:02.000000000Z	returns/close	f	\\x38ef587eb3907245b3df0b9f117ec88c	29	2026-03-01 12:00:02+00	2026-12-31 16:35:28.844949+00	2026-12-31 16:35:28.889082+00	applied			0	\N	f	f	\N	\N
+104	\N	shopify	wh_domain	domains/3	0	=2026-03-01T12:00:01.000000000Z	domains/create	f	\\x29e362ba1ba2a52acf73577dd32ad2cb	32	2026-03-01 12:00:01+00	2026-12-31 16:35:28.923668+00	2026-12-31 16:35:28.945655+00	applied			0	\N	f	f	\N	\N
+107	\N	shopify	wh_destroy	domains/3	0	=2026-03-01T12:00:02.000000000Z	domains/destroy	f	\\x5c660ab190dc429745c5c958fee94846	32	2026-03-01 12:00:02+00	2026-12-31 16:35:28.975597+00	2026-12-31 16:35:28.98293+00	applied			0	\N	f	f	\N	\N
+110	\N	github	gh_opened	issue/1	0	=2026-03-01T12:00:01.000000000Z	issues.opened	f	\\x79ec74bacd008f7a533f9eaff5f0291f	101	2026-03-01 12:00:01+00	2026-12-31 16:35:29.026236+00	2026-12-31 16:35:29.065774+00	applied			0	\N	f	f	\N	\N
+111	\N	github	gh_moved	issue/1	0	=2026-03-01T12:00:02.000000000Z	issues.transferred	f	\\xcc3afd40afc9b77c03ba8707f8432c46	106	2026-03-01 12:00:02+00	2026-12-31 16:35:29.110987+00	2026-12-31 16:35:29.154106+00	applied			0	\N	f	f	\N	\N
+112	\N	paddle	evt_due	transaction/txn_1	0	=2026-03-01T12:00:05.000000000Z	transaction.past_due	f	\\x7cf68514753c525c9154138940e52cb8	151	2026-03-01 12:00:05+00	2026-12-31 16:35:29.180576+00	2026-12-31 16:35:29.195306+00	applied			0	\N	f	f	\N	\N
+113	\N	paddle	evt_failed	transaction/txn_1	0	=2026-03-01T12:00:05.001000000Z	transaction.payment_failed	f	\\x77ac2245fca1543a55a7740c19a7be3f	158	2026-03-01 12:00:05.001+00	2026-12-31 16:35:29.232848+00	2026-12-31 16:35:29.266147+00	applied			0	\N	f	f	\N	\N
+89	\N	stripe	evt_erased	product/prod_erased	0	\N		f	\N	0	\N	2026-12-31 16:35:28.438688+00	2026-12-31 16:35:29.386662+00	discarded	erased	Its aggregate was erased.	0	\N	f	f	\N	\N
+115	\N	paddle	evt_waiting	transaction/txn_1	0	=2026-03-01T12:00:05.002000000Z	transaction.payment_failed	f	\\x57c2c686a3c3f9eb118004b3532329af	159	2026-03-01 12:00:05.002+00	2026-12-31 16:35:30.233186+00	\N	pending			0	\N	f	f	\N	\N
+67	\N	invoices	chosen-1	chosen	0	=2026-03-01T12:00:00.000000000Z	changed	f	\\xcb0fd49b8f97d421c9a13fcdc9367e0a	104	\N	2026-12-31 16:35:27.663978+00	2026-12-31 16:35:27.860085+00	applied			0	\N	f	f	\N	\N
+68	\N	invoices	tied-2	tied	0	=2026-03-01T12:00:00.000000000Z	changed	f	\\x3a196dbc6e31151267c5cf7d5b77245a	100	\N	2026-12-31 16:35:27.720169+00	2026-12-31 16:35:27.731261+00	applied			0	\N	f	f	\N	\N
 \.
 COPY public.ingest_gap (id, stream, aggregate_id, state, epoch, first, last, opened_at, clock_started_at, skipped, closed_at, holder_id) FROM stdin;
-1	ledger	whole	closed	0	#01:1	#01:2	2026-12-31 16:29:56.661036+00	2026-12-31 16:29:56.661036+00	f	2026-12-31 16:29:56.777132+00	\N
-2	ledger	whole	closed	0	#01:2	#01:2	2026-12-31 16:29:56.661036+00	2026-12-31 16:29:56.661036+00	f	2026-12-31 16:29:56.868728+00	\N
-3	ledger	gap	open	0	#01:2	#01:2	2026-12-31 16:29:56.964947+00	2026-12-31 16:29:56.964947+00	f	\N	\N
-5	ledger	failed	held	\N	\N	\N	2026-12-31 16:29:57.220697+00	2026-12-31 16:29:57.220697+00	f	\N	17
-6	ledger	bulk	held	\N	\N	\N	2026-12-31 16:29:57.315821+00	2026-12-31 16:29:57.315821+00	f	\N	19
-4	ledger	skipped	closed	0	#01:1	#01:1	2026-12-31 16:29:57.025168+00	2026-12-31 16:29:57.025168+00	t	2026-12-31 16:29:57.825848+00	\N
-7	ledger	discarded	closed	\N	\N	\N	2026-12-31 16:29:57.435055+00	2026-12-31 16:29:57.435055+00	f	2026-12-31 16:29:57.965669+00	22
-8	ledger	moved	closed	0	#01:1	#04:5000	2026-12-31 16:29:57.560972+00	2026-12-31 16:29:57.560972+00	f	2026-12-31 16:29:58.027559+00	\N
-9	overdue	a	timed_out	0	#01:1	#01:1	2026-12-31 16:29:58.109179+00	2026-12-31 16:29:58.109179+00	f	\N	\N
-10	overdue	skipped-in-bulk	closed	0	#01:1	#01:1	2026-12-31 16:29:58.161294+00	2026-12-31 16:29:58.161294+00	t	2026-12-31 16:29:59.818001+00	\N
+1	ledger	whole	closed	0	#01:1	#01:2	2026-12-31 16:35:16.615615+00	2026-12-31 16:35:16.615615+00	f	2026-12-31 16:35:16.777074+00	\N
+2	ledger	whole	closed	0	#01:2	#01:2	2026-12-31 16:35:16.615615+00	2026-12-31 16:35:16.615615+00	f	2026-12-31 16:35:16.845823+00	\N
+3	ledger	gap	open	0	#01:2	#01:2	2026-12-31 16:35:16.984417+00	2026-12-31 16:35:16.984417+00	f	\N	\N
+5	ledger	failed	held	\N	\N	\N	2026-12-31 16:35:17.293179+00	2026-12-31 16:35:17.293179+00	f	\N	17
+6	ledger	bulk	held	\N	\N	\N	2026-12-31 16:35:17.396113+00	2026-12-31 16:35:17.396113+00	f	\N	19
+4	ledger	skipped	closed	0	#01:1	#01:1	2026-12-31 16:35:17.051597+00	2026-12-31 16:35:17.051597+00	t	2026-12-31 16:35:17.974987+00	\N
+7	ledger	discarded	closed	\N	\N	\N	2026-12-31 16:35:17.533426+00	2026-12-31 16:35:17.533426+00	f	2026-12-31 16:35:18.133061+00	22
+8	ledger	moved	closed	0	#01:1	#04:5000	2026-12-31 16:35:17.686311+00	2026-12-31 16:35:17.686311+00	f	2026-12-31 16:35:18.218282+00	\N
+9	overdue	a	timed_out	0	#01:1	#01:1	2026-12-31 16:35:18.372791+00	2026-12-31 16:35:18.372791+00	f	\N	\N
+10	overdue	skipped-in-bulk	closed	0	#01:1	#01:1	2026-12-31 16:35:18.427594+00	2026-12-31 16:35:18.427594+00	t	2026-12-31 16:35:20.44172+00	\N
 \.
 COPY public.ingest_inboxentry (stream, external_id, variant, fingerprint, received_at, event_id) FROM stdin;
-ledger	whole-3	\\x	\\xf1f191f4f123609bc7a2b18e0b86ae67	2026-12-31 16:29:56.661036+00	1
-ledger	whole-1	\\x	\\x41a04f1eca2390a4ee56f7ef78c2f65e	2026-12-31 16:29:56.762397+00	2
-ledger	whole-2	\\x	\\xbb1ff1deb1e53b5eded0bda9d4bb64a9	2026-12-31 16:29:56.809911+00	4
-ledger	gap-1	\\x	\\xbbd94836e1571eb10d79db9e266f8125	2026-12-31 16:29:56.915799+00	8
-ledger	gap-3	\\x	\\xedb48d662c0816d7f4e2abfaeea292d1	2026-12-31 16:29:56.964947+00	10
-ledger	skipped-2	\\x	\\xda88361d4f87c077dfee385d7e4fb6e4	2026-12-31 16:29:57.025168+00	11
-ledger	refused-1	\\x	\\x6f5d94a7da9e1ad7f68cd7f296409d40	2026-12-31 16:29:57.080347+00	12
-ledger	refused-2	\\x	\\x99a9c8b7a40f9eb0e536e91f7273cadf	2026-12-31 16:29:57.129982+00	14
-ledger	unreadable	\\x738eb5dfa72514b465ac1f3da1fe0bb0	\\x	2026-12-31 16:29:57.167306+00	16
-ledger	failed-1	\\x	\\x628ec51918a1de43f9019941ef42a368	2026-12-31 16:29:57.173732+00	17
-ledger	failed-2	\\x	\\x6ab738b78aebf3a09f87dc66371105f4	2026-12-31 16:29:57.220697+00	18
-ledger	bulk-1	\\x	\\x6395c531801c5150b576ef60e5cfc5a0	2026-12-31 16:29:57.257638+00	19
-ledger	bulk-2	\\x	\\x92f8da91740c861dbea0497e8b2822e9	2026-12-31 16:29:57.315821+00	20
-ledger	edited-1	\\x	\\x00338e5e9a0f98d510332a1516f18175	2026-12-31 16:29:57.358105+00	21
-ledger	discarded-1	\\x	\\x6bc1d40fa4cfb3478d206a1952bb4ad8	2026-12-31 16:29:57.396916+00	22
-ledger	discarded-2	\\x	\\x168d837927d52f62aafc91ce0f32a148	2026-12-31 16:29:57.435055+00	23
-ledger	rival-1	\\x	\\x02b751be4c82dd427035a2944cb5d187	2026-12-31 16:29:57.473375+00	24
-ledger	rival-other	\\x	\\xe5280edca953398359cb304ff5562eda	2026-12-31 16:29:57.510946+00	26
-ledger	moved-5001	\\x	\\xb9281f146fc91b1e1b1766bb8caf06f4	2026-12-31 16:29:57.560972+00	27
-ledger	twin-1	\\x	\\x0d45e66a018eb1533593a58375504d30	2026-12-31 16:29:57.604599+00	28
-ledger	twin-1	\\x3c3a9bec409cbd80b1cf27832d187cfd	\\x3c3a9bec409cbd80b1cf27832d187cfd	2026-12-31 16:29:57.662793+00	31
-ledger	withdrawn-1	\\x	\\xb85f087b090ec288ca641feadf65791d	2026-12-31 16:29:57.67931+00	32
-ledger	withdrawn-2	\\x	\\x650f8c05243f10377e421b15cc0dce32	2026-12-31 16:29:57.733528+00	34
-overdue	a-2	\\x	\\xe2b88908fa09bbe39ecba5e799ed4c29	2026-12-31 16:29:58.109179+00	41
-overdue	skipped-in-bulk-2	\\x	\\x086576c2387682e94af6c2dc9bdca694	2026-12-31 16:29:58.161294+00	42
-paused	a-1	\\x	\\x60a9f2cf1d16a245aa10d3255a93f3b7	2026-12-31 16:29:59.884451+00	44
-paused	a-2	\\x	\\xe2b88908fa09bbe39ecba5e799ed4c29	2026-12-31 16:29:59.884451+00	43
-compacted	a-1	\\x	\\x60a9f2cf1d16a245aa10d3255a93f3b7	2026-12-31 16:29:59.88838+00	0
-compacted	a-2	\\x	\\xe2b88908fa09bbe39ecba5e799ed4c29	2026-12-31 16:29:59.911516+00	0
-totals	a-2	\\x	\\xe2b88908fa09bbe39ecba5e799ed4c29	2026-12-31 16:30:01.884735+00	47
-totals	a-1	\\x	\\x60a9f2cf1d16a245aa10d3255a93f3b7	2026-12-31 16:30:01.933802+00	48
-plans	late-7	\\x	\\xe3641fe3050c3d51b2fe71492c433286	2026-12-31 16:30:04.254602+00	49
-plans	late-6	\\x	\\x981bb32b20c7bad316d55d5d05dbd9fb	2026-12-31 16:30:04.312545+00	51
-plans	gone-2	\\x	\\x15cea9cb64904ad4d0add09286b0d798	2026-12-31 16:30:04.370095+00	52
-plans	erased-1	\\x	\\x4196daf20933e1c0245dee553cc4dd21	2026-12-31 16:30:04.421962+00	54
-plans	restarted-40	\\x	\\x67e00a74d3e68ea8f16ed4eaa6705291	2026-12-31 16:30:04.466612+00	56
-plans	restarted-1	\\x	\\xe7c8b286311a68b645e434f95e6147f8	2026-12-31 16:30:04.503746+00	58
-meters	accepted-40	\\x	\\x7d10593f9c19c7fe4b790f0c6bf720ef	2026-12-31 16:30:04.58335+00	60
-meters	accepted-1	\\x	\\x131be878799736570ff830b8034eac3c	2026-12-31 16:30:04.633455+00	61
-meters	open-40	\\x	\\x5315386ebdf51256c7395febbd51929e	2026-12-31 16:30:04.669897+00	62
-meters	open-1	\\x	\\x5933f47a5be412d2e1c32ef99e34958d	2026-12-31 16:30:04.707374+00	63
-meters	erased-40	\\x	\\x139fc8e98c5bf62f4cddb2aeb8cf10ef	2026-12-31 16:30:04.744599+00	64
-meters	erased-1	\\x	\\x47affacf687d721225d3975b50d6a619	2026-12-31 16:30:04.784064+00	65
-invoices	chosen-2	\\x	\\x0812c9aef3217500c0dbf40bd69e93b9	2026-12-31 16:30:05.02685+00	66
-invoices	chosen-1	\\x	\\xcb0fd49b8f97d421c9a13fcdc9367e0a	2026-12-31 16:30:05.076292+00	67
-invoices	tied-2	\\x	\\x3a196dbc6e31151267c5cf7d5b77245a	2026-12-31 16:30:05.11791+00	68
-invoices	tied-1	\\x	\\x3f969e76559a80e91ff38d99b25ed921	2026-12-31 16:30:05.16027+00	69
-outage	unsent-1	\\x	\\x6dcdbf8082542a6bc78faa6cb82d028c	2026-12-31 16:30:05.288374+00	70
-stripe	evt_invoice	\\x	\\x5eaae22e4f31ae55744965a10cba7573	2026-12-31 16:30:05.347458+00	72
-stripe	evt_test	\\x	\\x20ebedbfaec753feb7a2d3cd46d742c1	2026-12-31 16:30:05.39062+00	75
-stripe	evt_live	\\x	\\x9e034f9eeb04fcbc7d6aca82b790af32	2026-12-31 16:30:05.43713+00	78
-stripe	evt_product	\\x	\\x9332fa6417944e4efcc2aef4cfa91de5	2026-12-31 16:30:05.477901+00	80
-stripe	evt_tie_a	\\x	\\x4f5d80e639d0ab0116c0e506ad84d867	2026-12-31 16:30:05.525347+00	83
-stripe	evt_tie_b	\\x	\\xca481917fb3f978303259ea02a0bb39e	2026-12-31 16:30:05.574958+00	86
-stripe	evt_erased	\\x	\\xca36f556a7054fc1ed106bf19f41feaf	2026-12-31 16:30:05.623075+00	89
-stripe	evt_newer	\\x	\\x6d0e91be56c3cfd2eba50dce36b5557f	2026-12-31 16:30:05.662884+00	92
-stripe	evt_older	\\x	\\x1ae95d11d46669ddde890b10239f7fef	2026-12-31 16:30:05.709985+00	94
-stripe-pruned	evt_kept	\\x	\\xeea75a44f9a8fcda9ef6aedae2daeb78	2026-12-31 16:30:05.823661+00	97
-shopify	wh_approve	\\x	\\xcee28c285e5f866ee0020c4e1d12531b	2026-12-31 16:30:05.863+00	98
-shopify	wh_close	\\x	\\x38ef587eb3907245b3df0b9f117ec88c	2026-12-31 16:30:05.90198+00	101
-shopify	wh_domain	\\x	\\x29e362ba1ba2a52acf73577dd32ad2cb	2026-12-31 16:30:05.954324+00	104
-shopify	wh_destroy	\\x	\\x5c660ab190dc429745c5c958fee94846	2026-12-31 16:30:06.005766+00	107
-github	gh_opened	\\x	\\x79ec74bacd008f7a533f9eaff5f0291f	2026-12-31 16:30:06.047831+00	110
-github	gh_moved	\\x	\\xcc3afd40afc9b77c03ba8707f8432c46	2026-12-31 16:30:06.115014+00	111
-paddle	evt_due	\\x	\\x7cf68514753c525c9154138940e52cb8	2026-12-31 16:30:06.170793+00	112
-paddle	evt_failed	\\x	\\x77ac2245fca1543a55a7740c19a7be3f	2026-12-31 16:30:06.223793+00	113
-stripe-pruned	evt_removed	\\x	\\x9332fa6417944e4efcc2aef4cfa91de5	2026-12-31 16:30:05.768737+00	0
-paddle	evt_waiting	\\x	\\x57c2c686a3c3f9eb118004b3532329af	2026-12-31 16:30:07.190829+00	115
+ledger	whole-3	\\x	\\xf1f191f4f123609bc7a2b18e0b86ae67	2026-12-31 16:35:16.615615+00	1
+ledger	whole-1	\\x	\\x41a04f1eca2390a4ee56f7ef78c2f65e	2026-12-31 16:35:16.72759+00	2
+ledger	whole-2	\\x	\\xbb1ff1deb1e53b5eded0bda9d4bb64a9	2026-12-31 16:35:16.791878+00	4
+ledger	gap-1	\\x	\\xbbd94836e1571eb10d79db9e266f8125	2026-12-31 16:35:16.919481+00	8
+ledger	gap-3	\\x	\\xedb48d662c0816d7f4e2abfaeea292d1	2026-12-31 16:35:16.984417+00	10
+ledger	skipped-2	\\x	\\xda88361d4f87c077dfee385d7e4fb6e4	2026-12-31 16:35:17.051597+00	11
+ledger	refused-1	\\x	\\x6f5d94a7da9e1ad7f68cd7f296409d40	2026-12-31 16:35:17.09844+00	12
+ledger	refused-2	\\x	\\x99a9c8b7a40f9eb0e536e91f7273cadf	2026-12-31 16:35:17.165694+00	14
+ledger	unreadable	\\x738eb5dfa72514b465ac1f3da1fe0bb0	\\x	2026-12-31 16:35:17.22112+00	16
+ledger	failed-1	\\x	\\x628ec51918a1de43f9019941ef42a368	2026-12-31 16:35:17.237183+00	17
+ledger	failed-2	\\x	\\x6ab738b78aebf3a09f87dc66371105f4	2026-12-31 16:35:17.293179+00	18
+ledger	bulk-1	\\x	\\x6395c531801c5150b576ef60e5cfc5a0	2026-12-31 16:35:17.348113+00	19
+ledger	bulk-2	\\x	\\x92f8da91740c861dbea0497e8b2822e9	2026-12-31 16:35:17.396113+00	20
+ledger	edited-1	\\x	\\x00338e5e9a0f98d510332a1516f18175	2026-12-31 16:35:17.444987+00	21
+ledger	discarded-1	\\x	\\x6bc1d40fa4cfb3478d206a1952bb4ad8	2026-12-31 16:35:17.490447+00	22
+ledger	discarded-2	\\x	\\x168d837927d52f62aafc91ce0f32a148	2026-12-31 16:35:17.533426+00	23
+ledger	rival-1	\\x	\\x02b751be4c82dd427035a2944cb5d187	2026-12-31 16:35:17.582886+00	24
+ledger	rival-other	\\x	\\xe5280edca953398359cb304ff5562eda	2026-12-31 16:35:17.630903+00	26
+ledger	moved-5001	\\x	\\xb9281f146fc91b1e1b1766bb8caf06f4	2026-12-31 16:35:17.686311+00	27
+ledger	twin-1	\\x	\\x0d45e66a018eb1533593a58375504d30	2026-12-31 16:35:17.737072+00	28
+ledger	twin-1	\\x3c3a9bec409cbd80b1cf27832d187cfd	\\x3c3a9bec409cbd80b1cf27832d187cfd	2026-12-31 16:35:17.780472+00	31
+ledger	withdrawn-1	\\x	\\xb85f087b090ec288ca641feadf65791d	2026-12-31 16:35:17.800297+00	32
+ledger	withdrawn-2	\\x	\\x650f8c05243f10377e421b15cc0dce32	2026-12-31 16:35:17.854241+00	34
+overdue	a-2	\\x	\\xe2b88908fa09bbe39ecba5e799ed4c29	2026-12-31 16:35:18.372791+00	41
+overdue	skipped-in-bulk-2	\\x	\\x086576c2387682e94af6c2dc9bdca694	2026-12-31 16:35:18.427594+00	42
+paused	a-1	\\x	\\x60a9f2cf1d16a245aa10d3255a93f3b7	2026-12-31 16:35:20.4761+00	44
+paused	a-2	\\x	\\xe2b88908fa09bbe39ecba5e799ed4c29	2026-12-31 16:35:20.4761+00	43
+compacted	a-1	\\x	\\x60a9f2cf1d16a245aa10d3255a93f3b7	2026-12-31 16:35:20.485462+00	0
+compacted	a-2	\\x	\\xe2b88908fa09bbe39ecba5e799ed4c29	2026-12-31 16:35:20.530059+00	0
+totals	a-2	\\x	\\xe2b88908fa09bbe39ecba5e799ed4c29	2026-12-31 16:35:22.591394+00	47
+totals	a-1	\\x	\\x60a9f2cf1d16a245aa10d3255a93f3b7	2026-12-31 16:35:22.652877+00	48
+plans	late-7	\\x	\\xe3641fe3050c3d51b2fe71492c433286	2026-12-31 16:35:25.464872+00	49
+plans	late-6	\\x	\\x981bb32b20c7bad316d55d5d05dbd9fb	2026-12-31 16:35:25.624793+00	51
+plans	gone-2	\\x	\\x15cea9cb64904ad4d0add09286b0d798	2026-12-31 16:35:25.753612+00	52
+plans	erased-1	\\x	\\x4196daf20933e1c0245dee553cc4dd21	2026-12-31 16:35:25.905578+00	54
+plans	restarted-40	\\x	\\x67e00a74d3e68ea8f16ed4eaa6705291	2026-12-31 16:35:26.072068+00	56
+plans	restarted-1	\\x	\\xe7c8b286311a68b645e434f95e6147f8	2026-12-31 16:35:26.209055+00	58
+meters	accepted-40	\\x	\\x7d10593f9c19c7fe4b790f0c6bf720ef	2026-12-31 16:35:26.679617+00	60
+meters	accepted-1	\\x	\\x131be878799736570ff830b8034eac3c	2026-12-31 16:35:26.801618+00	61
+meters	open-40	\\x	\\x5315386ebdf51256c7395febbd51929e	2026-12-31 16:35:26.87949+00	62
+meters	open-1	\\x	\\x5933f47a5be412d2e1c32ef99e34958d	2026-12-31 16:35:27.016802+00	63
+meters	erased-40	\\x	\\x139fc8e98c5bf62f4cddb2aeb8cf10ef	2026-12-31 16:35:27.130943+00	64
+meters	erased-1	\\x	\\x47affacf687d721225d3975b50d6a619	2026-12-31 16:35:27.21676+00	65
+invoices	chosen-2	\\x	\\x0812c9aef3217500c0dbf40bd69e93b9	2026-12-31 16:35:27.591983+00	66
+invoices	chosen-1	\\x	\\xcb0fd49b8f97d421c9a13fcdc9367e0a	2026-12-31 16:35:27.663978+00	67
+invoices	tied-2	\\x	\\x3a196dbc6e31151267c5cf7d5b77245a	2026-12-31 16:35:27.720169+00	68
+invoices	tied-1	\\x	\\x3f969e76559a80e91ff38d99b25ed921	2026-12-31 16:35:27.763113+00	69
+outage	unsent-1	\\x	\\x6dcdbf8082542a6bc78faa6cb82d028c	2026-12-31 16:35:27.909541+00	70
+stripe	evt_invoice	\\x	\\x5eaae22e4f31ae55744965a10cba7573	2026-12-31 16:35:28.045699+00	72
+stripe	evt_test	\\x	\\x20ebedbfaec753feb7a2d3cd46d742c1	2026-12-31 16:35:28.11024+00	75
+stripe	evt_live	\\x	\\x9e034f9eeb04fcbc7d6aca82b790af32	2026-12-31 16:35:28.183356+00	78
+stripe	evt_product	\\x	\\x9332fa6417944e4efcc2aef4cfa91de5	2026-12-31 16:35:28.249484+00	80
+stripe	evt_tie_a	\\x	\\x4f5d80e639d0ab0116c0e506ad84d867	2026-12-31 16:35:28.315376+00	83
+stripe	evt_tie_b	\\x	\\xca481917fb3f978303259ea02a0bb39e	2026-12-31 16:35:28.376509+00	86
+stripe	evt_erased	\\x	\\xca36f556a7054fc1ed106bf19f41feaf	2026-12-31 16:35:28.438688+00	89
+stripe	evt_newer	\\x	\\x6d0e91be56c3cfd2eba50dce36b5557f	2026-12-31 16:35:28.513694+00	92
+stripe	evt_older	\\x	\\x1ae95d11d46669ddde890b10239f7fef	2026-12-31 16:35:28.596135+00	94
+stripe-pruned	evt_kept	\\x	\\xeea75a44f9a8fcda9ef6aedae2daeb78	2026-12-31 16:35:28.717239+00	97
+shopify	wh_approve	\\x	\\xcee28c285e5f866ee0020c4e1d12531b	2026-12-31 16:35:28.783358+00	98
+shopify	wh_close	\\x	\\x38ef587eb3907245b3df0b9f117ec88c	2026-12-31 16:35:28.844949+00	101
+shopify	wh_domain	\\x	\\x29e362ba1ba2a52acf73577dd32ad2cb	2026-12-31 16:35:28.923668+00	104
+shopify	wh_destroy	\\x	\\x5c660ab190dc429745c5c958fee94846	2026-12-31 16:35:28.975597+00	107
+github	gh_opened	\\x	\\x79ec74bacd008f7a533f9eaff5f0291f	2026-12-31 16:35:29.026236+00	110
+github	gh_moved	\\x	\\xcc3afd40afc9b77c03ba8707f8432c46	2026-12-31 16:35:29.110987+00	111
+paddle	evt_due	\\x	\\x7cf68514753c525c9154138940e52cb8	2026-12-31 16:35:29.180576+00	112
+paddle	evt_failed	\\x	\\x77ac2245fca1543a55a7740c19a7be3f	2026-12-31 16:35:29.232848+00	113
+stripe-pruned	evt_removed	\\x	\\x9332fa6417944e4efcc2aef4cfa91de5	2026-12-31 16:35:28.655299+00	0
+paddle	evt_waiting	\\x	\\x57c2c686a3c3f9eb118004b3532329af	2026-12-31 16:35:30.233186+00	115
 \.
 COPY public.ingest_kafkaconsumer (stream, seen_at, is_held, problem) FROM stdin;
 \.
@@ -1556,64 +1559,64 @@ COPY public.ingest_kafkapartition (id, stream, topic, partition, stored_offset, 
 COPY public.ingest_lease (id, stream, aggregate_ids, task_ids, batch_limit, backend_pid, expires_at) FROM stdin;
 \.
 COPY public.ingest_minutecount (stream, minute, name, amount) FROM stdin;
-ledger	2026-12-31 16:29:00+00	duplicate	1
-ledger	2026-12-31 16:29:00+00	handler_error	2
-ledger	2026-12-31 16:29:00+00	parked	7
-ledger	2026-12-31 16:29:00+00	validation_failed	3
-ledger	2026-12-31 16:29:00+00	validation_failed@ledger-events	1
-ledger	2026-12-31 16:29:00+00	version_conflict	1
-ledger	2026-12-31 16:29:00+00	applied	14
-ledger	2026-12-31 16:29:00+00	delivered@ledger-events	12
-ledger	2026-12-31 16:29:00+00	discarded	2
-ledger	2026-12-31 16:29:00+00	edited	1
-ledger	2026-12-31 16:29:00+00	id_conflict	1
-ledger	2026-12-31 16:29:00+00	received	24
-overdue	2026-12-31 16:29:00+00	applied	1
-overdue	2026-12-31 16:29:00+00	gap_timeout	2
-overdue	2026-12-31 16:29:00+00	parked	2
-overdue	2026-12-31 16:29:00+00	received	2
-compacted	2026-12-31 16:29:00+00	applied	2
-compacted	2026-12-31 16:29:00+00	received	2
-paused	2026-12-31 16:29:00+00	received	2
-totals	2026-12-31 16:30:00+00	applied	2
-totals	2026-12-31 16:30:00+00	received	2
-github	2026-12-31 16:30:00+00	applied	2
-github	2026-12-31 16:30:00+00	received	2
-invoices	2026-12-31 16:30:00+00	applied	3
-invoices	2026-12-31 16:30:00+00	received	4
-invoices	2026-12-31 16:30:00+00	stale	2
-meters	2026-12-31 16:30:00+00	applied	5
-meters	2026-12-31 16:30:00+00	received	6
-meters	2026-12-31 16:30:00+00	version_reset	3
-outage	2026-12-31 16:30:00+00	applied	1
-outage	2026-12-31 16:30:00+00	received	1
-outage	2026-12-31 16:30:00+00	server_error@outage-events	1
-paddle	2026-12-31 16:30:00+00	applied	2
-plans	2026-12-31 16:30:00+00	applied	5
-plans	2026-12-31 16:30:00+00	delivered@plans-state	4
-plans	2026-12-31 16:30:00+00	received	6
-plans	2026-12-31 16:30:00+00	stale	1
-shopify	2026-12-31 16:30:00+00	applied	4
-shopify	2026-12-31 16:30:00+00	delivered@shopify-events	4
-shopify	2026-12-31 16:30:00+00	delivered@shopify-state	4
-shopify	2026-12-31 16:30:00+00	received	4
-stripe	2026-12-31 16:30:00+00	applied	8
-stripe	2026-12-31 16:30:00+00	delivered@stripe-events	9
-stripe	2026-12-31 16:30:00+00	received	9
-stripe	2026-12-31 16:30:00+00	stale	1
-stripe-pruned	2026-12-31 16:30:00+00	applied	2
-stripe-pruned	2026-12-31 16:30:00+00	received	2
-paddle	2026-12-31 16:30:00+00	received	3
-stripe	2026-12-31 16:30:00+00	delivered@stripe-state	7
+ledger	2026-12-31 16:35:00+00	duplicate	1
+ledger	2026-12-31 16:35:00+00	applied	14
+ledger	2026-12-31 16:35:00+00	delivered@ledger-events	12
+ledger	2026-12-31 16:35:00+00	discarded	2
+ledger	2026-12-31 16:35:00+00	edited	1
+ledger	2026-12-31 16:35:00+00	handler_error	2
+ledger	2026-12-31 16:35:00+00	id_conflict	1
+ledger	2026-12-31 16:35:00+00	parked	7
+ledger	2026-12-31 16:35:00+00	received	24
+ledger	2026-12-31 16:35:00+00	validation_failed	3
+ledger	2026-12-31 16:35:00+00	validation_failed@ledger-events	1
+ledger	2026-12-31 16:35:00+00	version_conflict	1
+overdue	2026-12-31 16:35:00+00	parked	2
+overdue	2026-12-31 16:35:00+00	received	2
+compacted	2026-12-31 16:35:00+00	applied	2
+compacted	2026-12-31 16:35:00+00	received	2
+overdue	2026-12-31 16:35:00+00	applied	1
+overdue	2026-12-31 16:35:00+00	gap_timeout	2
+paused	2026-12-31 16:35:00+00	received	2
+totals	2026-12-31 16:35:00+00	applied	2
+totals	2026-12-31 16:35:00+00	received	2
+plans	2026-12-31 16:35:00+00	stale	1
+invoices	2026-12-31 16:35:00+00	applied	3
+invoices	2026-12-31 16:35:00+00	received	4
+invoices	2026-12-31 16:35:00+00	stale	2
+meters	2026-12-31 16:35:00+00	applied	5
+meters	2026-12-31 16:35:00+00	received	6
+meters	2026-12-31 16:35:00+00	version_reset	3
+outage	2026-12-31 16:35:00+00	applied	1
+outage	2026-12-31 16:35:00+00	received	1
+outage	2026-12-31 16:35:00+00	server_error@outage-events	1
+plans	2026-12-31 16:35:00+00	applied	5
+plans	2026-12-31 16:35:00+00	delivered@plans-state	5
+plans	2026-12-31 16:35:00+00	received	6
+github	2026-12-31 16:35:00+00	applied	2
+github	2026-12-31 16:35:00+00	received	2
+paddle	2026-12-31 16:35:00+00	applied	2
+paddle	2026-12-31 16:35:00+00	received	3
+shopify	2026-12-31 16:35:00+00	applied	4
+shopify	2026-12-31 16:35:00+00	delivered@shopify-events	4
+shopify	2026-12-31 16:35:00+00	delivered@shopify-state	4
+shopify	2026-12-31 16:35:00+00	received	4
+stripe	2026-12-31 16:35:00+00	applied	8
+stripe	2026-12-31 16:35:00+00	delivered@stripe-events	9
+stripe	2026-12-31 16:35:00+00	delivered@stripe-state	7
+stripe	2026-12-31 16:35:00+00	received	9
+stripe	2026-12-31 16:35:00+00	stale	1
+stripe-pruned	2026-12-31 16:35:00+00	applied	2
+stripe-pruned	2026-12-31 16:35:00+00	received	2
 \.
 COPY public.ingest_notification (id, channel, change, queued_at, due_at, failures, problem) FROM stdin;
 \.
 COPY public.ingest_operation (id, action, filter, note, actor, rate, extend_by, status, step_failed, total, preview, outcomes, forecast_to, acted_to, checked_to, passed_over, sampled_at, needs_sample, next_slot, due_at, created_at, started_at, ended_at) FROM stdin;
-1	redrive	{"stream": "ledger", "aggregate_id": "bulk"}	checked	INORDER_API_TOKEN	\N	\N	preview	f	1	{"apply": 1}	{}	1	0	0	0	\N	t	\N	\N	2026-12-31 16:29:58.070189+00	\N	\N
-2	skip	{"stream": "overdue", "aggregate_id": "skipped-in-bulk"}	checked	INORDER_API_TOKEN	\N	\N	done	f	1	{"skip": 1}	{"skipped": 1}	1	1	0	0	\N	f	\N	\N	2026-12-31 16:29:59.314449+00	2026-12-31 16:29:59.329642+00	2026-12-31 16:29:59.759769+00
+1	redrive	{"stream": "ledger", "aggregate_id": "bulk"}	checked	INORDER_API_TOKEN	\N	\N	preview	f	1	{"apply": 1}	{}	1	0	0	0	\N	t	\N	\N	2026-12-31 16:35:18.277391+00	\N	\N
+2	skip	{"stream": "overdue", "aggregate_id": "skipped-in-bulk"}	checked	INORDER_API_TOKEN	\N	\N	done	f	1	{"skip": 1}	{"skipped": 1}	1	1	0	0	\N	f	\N	\N	2026-12-31 16:35:19.713607+00	2026-12-31 16:35:19.724755+00	2026-12-31 16:35:20.412952+00
 \.
 COPY public.ingest_operationitem ("position", item_id, seen_at, forecast, acted, outcome, operation_id) FROM stdin;
-1	19	2026-12-31 16:29:57.283944+00	apply	f		1
+1	19	2026-12-31 16:35:17.367033+00	apply	f		1
 1	10	\N	skip	t	skipped	2
 \.
 COPY public.ingest_payload (event_id, body, headers) FROM stdin;
@@ -1640,7 +1643,7 @@ COPY public.ingest_payload (event_id, body, headers) FROM stdin;
 31	\\x7b226964223a20227477696e2d31222c20226167677265676174655f6964223a20227477696e222c202276657273696f6e223a20312c202274797065223a20226368616e676564222c202264617461223a207b226e223a20397d7d	{"content-type":"application/json"}
 32	\\x7b226964223a202277697468647261776e2d31222c20226167677265676174655f6964223a202277697468647261776e222c202276657273696f6e223a20312c202274797065223a20226368616e676564222c202264617461223a207b226e223a20317d7d	{"content-type":"application/json"}
 34	\\x7b226964223a202277697468647261776e2d32222c20226167677265676174655f6964223a202277697468647261776e222c202276657273696f6e223a20322c202274797065223a20226368616e676564222c202264617461223a207b226e223a20327d7d	{"content-type":"application/json"}
-36	\\x7b226964223a20226564697465642d31222c20226167677265676174655f6964223a2022656469746564222c202276657273696f6e223a20312c202274797065223a20226368616e676564222c202264617461223a207b226e223a20377d7d	{"content-type":"application/json"}
+37	\\x7b226964223a20226564697465642d31222c20226167677265676174655f6964223a2022656469746564222c202276657273696f6e223a20312c202274797065223a20226368616e676564222c202264617461223a207b226e223a20377d7d	{"content-type":"application/json"}
 41	\\x7b226964223a2022612d32222c20226167677265676174655f6964223a202261222c202276657273696f6e223a20322c202274797065223a20226368616e676564222c202264617461223a207b226e223a20327d7d	{"content-type":"application/json"}
 42	\\x7b226964223a2022736b69707065642d696e2d62756c6b2d32222c20226167677265676174655f6964223a2022736b69707065642d696e2d62756c6b222c202276657273696f6e223a20322c202274797065223a20226368616e676564222c202264617461223a207b226e223a20327d7d	{"content-type":"application/json"}
 43	\\x7b226964223a2022612d32222c20226167677265676174655f6964223a202261222c202276657273696f6e223a20322c202274797065223a20226368616e676564222c202264617461223a207b226e223a20327d7d	{"content-type":"application/json"}
@@ -1685,70 +1688,70 @@ COPY public.ingest_payload (event_id, body, headers) FROM stdin;
 115	\\x7b226576656e745f6964223a20226576745f77616974696e67222c20226576656e745f74797065223a20227472616e73616374696f6e2e7061796d656e745f6661696c6564222c20226f636375727265645f6174223a2022323032362d30332d30315431323a30303a30352e3030325a222c202264617461223a207b226964223a202274786e5f31222c2022737461747573223a202262696c6c6564227d7d	{"content-type":"application/json"}
 \.
 COPY public.ingest_policychange (id, stream, policy, at) FROM stdin;
-1	compacted	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": "1s", "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.38593+00
-2	github	{"why": "GitHub sends whole entities, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "github", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.390015+00
-3	invoices	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.393446+00
-4	ledger	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 1}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "1d", "max_backlog": null, "destinations": {"ledger-events": {"url": "http://127.0.0.1:40011/ledger-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "ledger", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.396904+00
-5	meters	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.400097+00
-6	outage	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {"outage-events": {"url": "http://127.0.0.1:40011/outage-events", "rate": null, "send": "events", "retry": {"cap": "1h", "base": "1h", "attempts": 9}, "types": [], "stream": "outage", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.403303+00
-7	overdue	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "1s", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.406856+00
-8	paddle	{"why": "Paddle sends whole entities, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "paddle", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.409727+00
-9	paused	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.413723+00
-10	plans	{"why": "", "mask": ["body.data.email"], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {"plans-state": {"url": "http://127.0.0.1:40011/plans-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "plans", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.424689+00
-11	shopify	{"why": "Shopify sends whole resources, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "shopify", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {"shopify-state": {"url": "http://127.0.0.1:40011/shopify-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "shopify", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}, "shopify-events": {"url": "http://127.0.0.1:40011/shopify-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "shopify", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.429767+00
-12	stripe	{"why": "Stripe sends whole objects, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "stripe", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {"stripe-state": {"url": "http://127.0.0.1:40011/stripe-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "stripe", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}, "stripe-events": {"url": "http://127.0.0.1:40011/stripe-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "stripe", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.433275+00
-13	stripe-pruned	{"why": "Stripe sends whole objects, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "stripe", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": "1s", "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.436397+00
-14	totals	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "none", "projector": "rules:total", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:29:52.439565+00
+1	compacted	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": "1s", "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:11.97283+00
+2	github	{"why": "GitHub sends whole entities, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "github", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:11.97685+00
+3	invoices	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:11.980448+00
+4	ledger	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 1}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "1d", "max_backlog": null, "destinations": {"ledger-events": {"url": "RECEIVER/ledger-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "ledger", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:11.983687+00
+5	meters	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:11.986881+00
+6	outage	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {"outage-events": {"url": "RECEIVER/outage-events", "rate": null, "send": "events", "retry": {"cap": "1h", "base": "1h", "attempts": 9}, "types": [], "stream": "outage", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:11.990065+00
+7	overdue	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "1s", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:11.993328+00
+8	paddle	{"why": "Paddle sends whole entities, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "paddle", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:11.996478+00
+9	paused	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:12.000063+00
+10	plans	{"why": "", "mask": ["body.data.email"], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {"plans-state": {"url": "RECEIVER/plans-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "plans", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:12.003003+00
+11	shopify	{"why": "Shopify sends whole resources, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "shopify", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {"shopify-state": {"url": "RECEIVER/shopify-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "shopify", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}, "shopify-events": {"url": "RECEIVER/shopify-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "shopify", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:12.00601+00
+12	stripe	{"why": "Stripe sends whole objects, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "stripe", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {"stripe-state": {"url": "RECEIVER/stripe-state", "rate": null, "send": "state", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "stripe", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}, "stripe-events": {"url": "RECEIVER/stripe-events", "rate": null, "send": "events", "retry": {"cap": "10h", "base": "5s", "attempts": 15}, "types": [], "stream": "stripe", "handler": null, "timeout": "15s", "url_env": null, "url_file": null, "aggregates": [], "secret_env": ["TEST_SIGNING"], "concurrency": 16, "headers_env": {}, "pause_after": 50, "secret_file": [], "headers_file": {}}}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:12.009704+00
+13	stripe-pruned	{"why": "Stripe sends whole objects, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "stripe", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": "1s", "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:12.012828+00
+14	totals	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "none", "projector": "rules:total", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "destinations": {}, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	2026-12-31 16:35:12.015839+00
 \.
 COPY public.ingest_projection (stream, generation, aggregate_id, epoch, version, revision, state, deleted, void, tied, occurred_at, updated_at, event_id) FROM stdin;
-ledger	1	whole	0	#01:3	3	{"seen":[1,2,3]}	f	f	f	\N	2026-12-31 16:29:56.868728+00	1
-ledger	1	gap	0	#01:1	1	{"seen":[1]}	f	f	f	\N	2026-12-31 16:29:56.945707+00	8
-ledger	1	refused	0	#01:2	2	{"seen":[1,2]}	f	f	f	\N	2026-12-31 16:29:57.143134+00	14
-ledger	1	rival	0	#01:1	1	{"seen":[1]}	f	f	f	\N	2026-12-31 16:29:57.487979+00	24
-ledger	1	twin	0	#01:1	1	{"seen":[1]}	f	f	f	\N	2026-12-31 16:29:57.634353+00	28
-stripe	1	product/prod_erased	0	\N	2	null	t	t	f	\N	2026-12-31 16:30:06.405314+00	\N
-ledger	1	skipped	0	#01:2	1	{"seen":[2]}	f	f	f	\N	2026-12-31 16:29:57.825848+00	11
-ledger	1	edited	0	#01:1	1	{"seen":[7]}	f	f	f	\N	2026-12-31 16:29:57.865938+00	36
-ledger	1	discarded	0	#01:2	1	{"seen":[2]}	f	f	f	\N	2026-12-31 16:29:57.965669+00	23
-ledger	1	withdrawn	0	#01:2	3	{"seen":[2]}	f	f	f	\N	2026-12-31 16:29:57.991109+00	34
-ledger	1	moved	0	#04:5001	2	{"seen":[0,5001]}	f	f	f	\N	2026-12-31 16:29:58.027559+00	27
-overdue	1	skipped-in-bulk	0	#01:2	1	{"seen":[2]}	f	f	f	\N	2026-12-31 16:29:59.818001+00	42
-compacted	1	a	0	#01:2	2	{"seen":[1,2]}	f	f	f	\N	2026-12-31 16:29:59.925708+00	\N
-totals	2	a	0	#01:2	2	{"sum":3}	f	f	f	\N	2026-12-31 16:30:02.869235+00	47
-totals	3	a	0	#01:2	2	{"sum":3}	f	f	f	\N	2026-12-31 16:30:04.10812+00	47
-plans	1	late	0	#01:7	1	{"n":7,"email":"ada@example.org"}	f	f	f	\N	2026-12-31 16:30:04.274149+00	49
-plans	1	gone	0	#01:2	1	{"n":2}	t	f	f	\N	2026-12-31 16:30:04.395415+00	52
-plans	1	restarted	1	#01:1	2	{"n":1}	f	f	f	\N	2026-12-31 16:30:04.517853+00	58
-plans	1	erased	0	\N	2	null	t	t	f	\N	2026-12-31 16:30:04.546188+00	\N
-meters	1	open	0	#02:40	1	{"n":40}	f	f	f	2026-03-01 08:00:00+00	2026-12-31 16:30:04.68417+00	62
-meters	1	accepted	1	#01:1	2	{"n":1}	f	f	f	2026-03-01 12:00:00+00	2026-12-31 16:30:04.885685+00	61
-meters	1	erased	1	\N	3	null	t	t	f	\N	2026-12-31 16:30:04.992875+00	\N
-invoices	1	tied	0	=2026-03-01T12:00:00.000000000Z	1	{"n":2}	f	f	t	\N	2026-12-31 16:30:05.138197+00	68
-invoices	1	chosen	0	=2026-03-01T12:00:00.000000000Z	2	{"n":1}	f	f	f	\N	2026-12-31 16:30:05.242182+00	67
-outage	1	unsent	0	#01:1	1	{"n":1}	f	f	f	\N	2026-12-31 16:30:05.299134+00	70
-stripe	1	invoice/in_1	0	=2026-03-01T12:00:00.000000000Z	1	{"object":"invoice","id":"in_1","status":"paid"}	f	f	f	2026-03-01 12:00:00+00	2026-12-31 16:30:05.358103+00	72
-stripe	1	acct_1/account/acct_1	0	=2026-03-01T12:00:05.000000000Z	1	{"object":"account","id":"acct_1","name":"sandbox"}	f	f	f	2026-03-01 12:00:05+00	2026-12-31 16:30:05.402143+00	75
-stripe	1	product/prod_1	0	=2026-03-01T12:00:01.000000000Z	1	{"object":"product","id":"prod_1","name":"first"}	f	f	f	2026-03-01 12:00:01+00	2026-12-31 16:30:05.487074+00	80
-stripe	1	product/prod_tied	0	=2026-03-01T12:00:01.000000000Z	3	{"object":"product","id":"prod_tied","name":"chosen"}	f	f	f	2026-03-01 12:00:01+00	2026-12-31 16:30:06.332484+00	83
-stripe-pruned	1	product/prod_1	0	=2026-03-01T12:00:02.000000000Z	2	{"object":"product","id":"prod_1","name":"second"}	f	f	f	2026-03-01 12:00:02+00	2026-12-31 16:30:05.843703+00	97
-shopify	1	returns/7	0	=2026-03-01T12:00:02.000000000Z	2	{"id":7,"status":"closed"}	f	f	f	2026-03-01 12:00:02+00	2026-12-31 16:30:05.924043+00	101
-shopify	1	domains/3	0	=2026-03-01T12:00:02.000000000Z	2	{"id":3,"host":"example.org"}	f	f	f	2026-03-01 12:00:02+00	2026-12-31 16:30:06.023241+00	107
-github	1	issue/1	0	=2026-03-01T12:00:02.000000000Z	2	{"id":1,"title":"Moved away","updated_at":"2026-03-01T12:00:02Z"}	f	f	f	2026-03-01 12:00:02+00	2026-12-31 16:30:06.139952+00	111
-paddle	1	transaction/txn_1	0	=2026-03-01T12:00:05.001000000Z	2	{"id":"txn_1","status":"billed"}	f	f	f	2026-03-01 12:00:05.001+00	2026-12-31 16:30:06.243351+00	113
+ledger	1	whole	0	#01:3	3	{"seen":[1,2,3]}	f	f	f	\N	2026-12-31 16:35:16.845823+00	1
+ledger	1	gap	0	#01:1	1	{"seen":[1]}	f	f	f	\N	2026-12-31 16:35:16.955266+00	8
+ledger	1	refused	0	#01:2	2	{"seen":[1,2]}	f	f	f	\N	2026-12-31 16:35:17.188808+00	14
+ledger	1	rival	0	#01:1	1	{"seen":[1]}	f	f	f	\N	2026-12-31 16:35:17.604747+00	24
+ledger	1	twin	0	#01:1	1	{"seen":[1]}	f	f	f	\N	2026-12-31 16:35:17.749743+00	28
+stripe	1	product/prod_erased	0	\N	2	null	t	t	f	\N	2026-12-31 16:35:29.386662+00	\N
+ledger	1	skipped	0	#01:2	1	{"seen":[2]}	f	f	f	\N	2026-12-31 16:35:17.974987+00	11
+ledger	1	edited	0	#01:1	1	{"seen":[7]}	f	f	f	\N	2026-12-31 16:35:18.07486+00	37
+ledger	1	discarded	0	#01:2	1	{"seen":[2]}	f	f	f	\N	2026-12-31 16:35:18.133061+00	23
+ledger	1	withdrawn	0	#01:2	3	{"seen":[2]}	f	f	f	\N	2026-12-31 16:35:18.166068+00	34
+ledger	1	moved	0	#04:5001	2	{"seen":[0,5001]}	f	f	f	\N	2026-12-31 16:35:18.218282+00	27
+overdue	1	skipped-in-bulk	0	#01:2	1	{"seen":[2]}	f	f	f	\N	2026-12-31 16:35:20.44172+00	42
+compacted	1	a	0	#01:2	2	{"seen":[1,2]}	f	f	f	\N	2026-12-31 16:35:20.54191+00	\N
+totals	2	a	0	#01:2	2	{"sum":3}	f	f	f	\N	2026-12-31 16:35:23.540912+00	47
+totals	3	a	0	#01:2	2	{"sum":3}	f	f	f	\N	2026-12-31 16:35:25.084956+00	47
+plans	1	late	0	#01:7	1	{"n":7,"email":"ada@example.org"}	f	f	f	\N	2026-12-31 16:35:25.545526+00	49
+plans	1	gone	0	#01:2	1	{"n":2}	t	f	f	\N	2026-12-31 16:35:25.832266+00	52
+plans	1	restarted	1	#01:1	2	{"n":1}	f	f	f	\N	2026-12-31 16:35:26.278026+00	58
+plans	1	erased	0	\N	2	null	t	t	f	\N	2026-12-31 16:35:26.452847+00	\N
+meters	1	open	0	#02:40	1	{"n":40}	f	f	f	2026-03-01 08:00:00+00	2026-12-31 16:35:26.945751+00	62
+meters	1	accepted	1	#01:1	2	{"n":1}	f	f	f	2026-03-01 12:00:00+00	2026-12-31 16:35:27.40945+00	61
+meters	1	erased	1	\N	3	null	t	t	f	\N	2026-12-31 16:35:27.537422+00	\N
+invoices	1	tied	0	=2026-03-01T12:00:00.000000000Z	1	{"n":2}	f	f	t	\N	2026-12-31 16:35:27.731261+00	68
+invoices	1	chosen	0	=2026-03-01T12:00:00.000000000Z	2	{"n":1}	f	f	f	\N	2026-12-31 16:35:27.860085+00	67
+outage	1	unsent	0	#01:1	1	{"n":1}	f	f	f	\N	2026-12-31 16:35:27.953382+00	70
+stripe	1	invoice/in_1	0	=2026-03-01T12:00:00.000000000Z	1	{"object":"invoice","id":"in_1","status":"paid"}	f	f	f	2026-03-01 12:00:00+00	2026-12-31 16:35:28.072505+00	72
+stripe	1	acct_1/account/acct_1	0	=2026-03-01T12:00:05.000000000Z	1	{"object":"account","id":"acct_1","name":"sandbox"}	f	f	f	2026-03-01 12:00:05+00	2026-12-31 16:35:28.142465+00	75
+stripe	1	product/prod_1	0	=2026-03-01T12:00:01.000000000Z	1	{"object":"product","id":"prod_1","name":"first"}	f	f	f	2026-03-01 12:00:01+00	2026-12-31 16:35:28.277167+00	80
+stripe	1	product/prod_tied	0	=2026-03-01T12:00:01.000000000Z	3	{"object":"product","id":"prod_tied","name":"chosen"}	f	f	f	2026-03-01 12:00:01+00	2026-12-31 16:35:29.341228+00	83
+stripe-pruned	1	product/prod_1	0	=2026-03-01T12:00:02.000000000Z	2	{"object":"product","id":"prod_1","name":"second"}	f	f	f	2026-03-01 12:00:02+00	2026-12-31 16:35:28.740111+00	97
+shopify	1	returns/7	0	=2026-03-01T12:00:02.000000000Z	2	{"id":7,"status":"closed"}	f	f	f	2026-03-01 12:00:02+00	2026-12-31 16:35:28.889082+00	101
+shopify	1	domains/3	0	=2026-03-01T12:00:02.000000000Z	2	{"id":3,"host":"example.org"}	f	f	f	2026-03-01 12:00:02+00	2026-12-31 16:35:28.98293+00	107
+github	1	issue/1	0	=2026-03-01T12:00:02.000000000Z	2	{"id":1,"title":"Moved away","updated_at":"2026-03-01T12:00:02Z"}	f	f	f	2026-03-01 12:00:02+00	2026-12-31 16:35:29.154106+00	111
+paddle	1	transaction/txn_1	0	=2026-03-01T12:00:05.001000000Z	2	{"id":"txn_1","status":"billed"}	f	f	f	2026-03-01 12:00:05.001+00	2026-12-31 16:35:29.266147+00	113
 \.
 COPY public.ingest_pulse (name, at) FROM stdin;
-start	2026-12-31 16:29:52.455756+00
-apply	2026-12-31 16:30:05.32354+00
-deliver	2026-12-31 16:30:05.325823+00
-operate	2026-12-31 16:30:05.326796+00
-clock	2026-12-31 16:30:05.816064+00
+start	2026-12-31 16:35:12.036391+00
+apply	2026-12-31 16:35:24.926216+00
+deliver	2026-12-31 16:35:24.932803+00
+operate	2026-12-31 16:35:24.949995+00
+clock	2026-12-31 16:35:30.506685+00
 \.
 COPY public.ingest_refusal (id, stream, outcome, cause, hour, count, first_at, last_at, last_path) FROM stdin;
-1	ledger	auth_failed	The credentials in the Authorization header are wrong.	2026-12-31 16:00:00+00	1	2026-12-31 16:30:07.598952+00	2026-12-31 16:30:07.598952+00	/in/ledger
+1	ledger	auth_failed	The credentials in the Authorization header are wrong.	2026-12-31 16:00:00+00	1	2026-12-31 16:35:30.602829+00	2026-12-31 16:35:30.602829+00	/in/ledger
 \.
 COPY public.ingest_replay (id, stream, destination, generation, replaced_generation, rate, backfill, actor, promoted_by, digest, reads_again, status, phase, cursor, page, strikes, next_slot, due_at, resend_to, problem, total, folded, suppressed, backfilled, failed, passed_over, diff, created_at, ended_at) FROM stdin;
-1	totals	promoted	2	1	\N		INORDER_API_TOKEN	INORDER_API_TOKEN	24152256996410469	f	promoted		\N	200	0	\N	\N			2	2	0	0	0	0	{"same": 1, "changed": 0, "only_live": 0, "only_replay": 0}	2026-12-31 16:30:01.980365+00	2026-12-31 16:30:03.962276+00
-2	totals	unpromoted	3	2	\N		INORDER_API_TOKEN		24152256996410469	f	done		\N	200	0	\N	\N			2	2	0	0	0	0	{"same": 1, "changed": 0, "only_live": 0, "only_replay": 0}	2026-12-31 16:30:04.040705+00	2026-12-31 16:30:04.219005+00
+1	totals	promoted	2	1	\N		INORDER_API_TOKEN	INORDER_API_TOKEN	24152256996410469	f	promoted		\N	200	0	\N	\N			2	2	0	0	0	0	{"same": 1, "changed": 0, "only_live": 0, "only_replay": 0}	2026-12-31 16:35:22.724539+00	2026-12-31 16:35:24.748456+00
+2	totals	unpromoted	3	2	\N		INORDER_API_TOKEN		24152256996410469	f	done		\N	200	0	\N	\N			2	2	0	0	0	0	{"same": 1, "changed": 0, "only_live": 0, "only_replay": 0}	2026-12-31 16:35:24.865574+00	2026-12-31 16:35:25.392927+00
 \.
 COPY public.ingest_replayevent (aggregate_id, epoch, place, moved, version, type, deleted, occurred_at, fingerprint, error, event_id, replay_id) FROM stdin;
 a	0	~0000000000000000047	f	\N	\N	\N	\N	\N		47	2
@@ -1762,132 +1765,132 @@ a	same	2
 COPY public.ingest_replayskip (aggregate_id, epoch, first, last, replay_id) FROM stdin;
 \.
 COPY public.ingest_stream (name, policy, digest, "order", unsettled, read_under, activated_at, is_removed, paused_at, generation, revision_floor, pruned_to, prune_at, swept_to, sweep_began_at) FROM stdin;
-github	{"why": "GitHub sends whole entities, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "github", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	49738703348382238	{"preset": "github", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	56106068935320583	2026-12-31 16:29:52.38703+00	f	\N	1	0	0	2026-12-31 16:29:52.388398+00		\N
-invoices	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	41817066519915709	{"preset": null, "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	27768899954079553	2026-12-31 16:29:52.390542+00	f	\N	1	0	0	2026-12-31 16:29:52.391762+00		\N
-ledger	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 1}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "1d", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	67788825764705002	{"preset": null, "ordering": "sequence", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	57158491004993328	2026-12-31 16:29:52.394002+00	f	\N	1	0	0	2026-12-31 16:29:52.395255+00		\N
-meters	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	68600203733319121	{"preset": null, "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	53822737120044467	2026-12-31 16:29:52.397532+00	f	\N	1	0	0	2026-12-31 16:29:52.398778+00		\N
-outage	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	3124131983974653	{"preset": null, "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	53822737120044467	2026-12-31 16:29:52.400611+00	f	\N	1	0	0	2026-12-31 16:29:52.401799+00		\N
-overdue	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "1s", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	22337013947362899	{"preset": null, "ordering": "sequence", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	57158491004993328	2026-12-31 16:29:52.403851+00	f	\N	1	0	0	2026-12-31 16:29:52.40506+00		\N
-plans	{"why": "", "mask": ["body.data.email"], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	56357159069599086	{"preset": null, "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	53822737120044467	2026-12-31 16:29:52.414889+00	f	\N	1	0	0	2026-12-31 16:29:52.419863+00		\N
-shopify	{"why": "Shopify sends whole resources, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "shopify", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	54176878387598994	{"preset": "shopify", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	20676670462116077	2026-12-31 16:29:52.426449+00	f	\N	1	0	0	2026-12-31 16:29:52.42812+00		\N
-stripe	{"why": "Stripe sends whole objects, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "stripe", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	63276615811755086	{"preset": "stripe", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	50633110137144784	2026-12-31 16:29:52.430342+00	f	\N	1	0	0	2026-12-31 16:29:52.431499+00		\N
-paddle	{"why": "Paddle sends whole entities, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "paddle", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	61695010953120303	{"preset": "paddle", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	24144821710887385	2026-12-31 16:29:52.407351+00	f	2026-12-31 16:30:07.18592+00	1	0	0	2026-12-31 16:29:52.408467+00		\N
-paused	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	26462834863174925	{"preset": null, "ordering": "sequence", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	57158491004993328	2026-12-31 16:29:52.410747+00	f	2026-12-31 16:29:59.873536+00	1	0	0	2026-12-31 16:29:52.412081+00		\N
-totals	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "none", "projector": "rules:total", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	24152256996410469	{"preset": null, "ordering": "none", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	63399658417827106	2026-12-31 16:29:52.436988+00	f	\N	2	0	0	2026-12-31 16:29:52.438176+00		\N
-stripe-pruned	{"why": "Stripe sends whole objects, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "stripe", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": "1s", "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	65474977101090058	{"preset": "stripe", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	50633110137144784	2026-12-31 16:29:52.433871+00	f	\N	1	0	0	2026-12-31 16:30:09.195704+00		\N
-compacted	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": "1s", "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	70378858753413761	{"preset": null, "ordering": "sequence", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	57158491004993328	2026-12-31 16:29:52.378338+00	f	\N	1	0	0	2026-12-31 16:30:09.163348+00		\N
+github	{"why": "GitHub sends whole entities, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "github", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	49738703348382238	{"preset": "github", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	56106068935320583	2026-12-31 16:35:11.973844+00	f	\N	1	0	0	2026-12-31 16:35:11.975146+00		\N
+invoices	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	41817066519915709	{"preset": null, "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	27768899954079553	2026-12-31 16:35:11.977551+00	f	\N	1	0	0	2026-12-31 16:35:11.978961+00		\N
+ledger	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 1}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "1d", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	67788825764705002	{"preset": null, "ordering": "sequence", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	57158491004993328	2026-12-31 16:35:11.981029+00	f	\N	1	0	0	2026-12-31 16:35:11.982232+00		\N
+meters	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	68600203733319121	{"preset": null, "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	53822737120044467	2026-12-31 16:35:11.984179+00	f	\N	1	0	0	2026-12-31 16:35:11.985373+00		\N
+outage	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	3124131983974653	{"preset": null, "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	53822737120044467	2026-12-31 16:35:11.987465+00	f	\N	1	0	0	2026-12-31 16:35:11.98874+00		\N
+overdue	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "1s", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	22337013947362899	{"preset": null, "ordering": "sequence", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	57158491004993328	2026-12-31 16:35:11.99059+00	f	\N	1	0	0	2026-12-31 16:35:11.991736+00		\N
+plans	{"why": "", "mask": ["body.data.email"], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	56357159069599086	{"preset": null, "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	53822737120044467	2026-12-31 16:35:12.000577+00	f	\N	1	0	0	2026-12-31 16:35:12.001716+00		\N
+shopify	{"why": "Shopify sends whole resources, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "shopify", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	54176878387598994	{"preset": "shopify", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	20676670462116077	2026-12-31 16:35:12.003497+00	f	\N	1	0	0	2026-12-31 16:35:12.004606+00		\N
+stripe	{"why": "Stripe sends whole objects, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "stripe", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	63276615811755086	{"preset": "stripe", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	50633110137144784	2026-12-31 16:35:12.006624+00	f	\N	1	0	0	2026-12-31 16:35:12.007891+00		\N
+paddle	{"why": "Paddle sends whole entities, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "paddle", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	61695010953120303	{"preset": "paddle", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	24144821710887385	2026-12-31 16:35:11.993831+00	f	2026-12-31 16:35:30.220002+00	1	0	0	2026-12-31 16:35:11.994974+00		\N
+totals	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "none", "projector": "rules:total", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	24152256996410469	{"preset": null, "ordering": "none", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	63399658417827106	2026-12-31 16:35:12.013388+00	f	\N	2	0	0	2026-12-31 16:35:12.014516+00		\N
+stripe-pruned	{"why": "Stripe sends whole objects, in any order and with no counter, so the newest one is the state.", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": "stripe", "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": "1s", "ordering": "latest", "projector": null, "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "time", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	65474977101090058	{"preset": "stripe", "ordering": "latest", "tie_break": [], "fields.epoch": null, "version_type": "time", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	50633110137144784	2026-12-31 16:35:12.010243+00	f	\N	1	0	0	2026-12-31 16:35:32.195179+00		\N
+paused	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": null, "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	26462834863174925	{"preset": null, "ordering": "sequence", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	57158491004993328	2026-12-31 16:35:11.997409+00	f	2026-12-31 16:35:20.463497+00	1	0	0	2026-12-31 16:35:11.99873+00		\N
+compacted	{"why": "", "mask": [], "mode": "enforce", "kafka": null, "owner": "", "retry": {"cap": "5m", "base": "1s", "attempts": 5}, "fields": {"id": null, "data": null, "type": null, "epoch": null, "deleted": null, "version": null, "occurred_at": null, "aggregate_id": null, "schema_version": null}, "preset": null, "verify": {"header": null, "prefix": "", "scheme": "bearer", "encoding": "hex", "algorithm": "sha256", "tolerance": "5m", "secret_env": ["TEST_TOKEN"], "secret_file": []}, "runbook": "", "schemas": {}, "keep_for": "1s", "ordering": "sequence", "projector": "rules:history", "tie_break": [], "clock_skew": "1m", "dedupe_for": null, "gap_timeout": "5m", "max_backlog": null, "expect_every": null, "version_type": "counter", "first_version": 1, "on_gap_timeout": "dead_letter", "unordered_types": [], "projector_timeout": "10s"}	70378858753413761	{"preset": null, "ordering": "sequence", "tie_break": [], "fields.epoch": null, "version_type": "counter", "first_version": 1, "fields.version": null, "unordered_types": [], "fields.aggregate_id": null}	f	57158491004993328	2026-12-31 16:35:11.96616+00	f	\N	1	0	0	2026-12-31 16:35:32.177181+00		\N
 \.
 COPY public.ingest_tally (id, stream, name, amount, at) FROM stdin;
 \.
 COPY public.ingest_task (id, stream, aggregate_id, trigger, size, batch_limit, read_under, queued_at, event_id) FROM stdin;
-32	paused	a	first	85	\N	57158491004993328	2026-12-31 16:29:59.884909+00	43
-33	paused	a	first	85	\N	57158491004993328	2026-12-31 16:29:59.884909+00	44
-80	paddle	transaction/txn_1	first	159	\N	24144821710887385	2026-12-31 16:30:07.19115+00	115
+32	paused	a	first	85	\N	57158491004993328	2026-12-31 16:35:20.476568+00	43
+33	paused	a	first	85	\N	57158491004993328	2026-12-31 16:35:20.476568+00	44
+80	paddle	transaction/txn_1	first	159	\N	24144821710887385	2026-12-31 16:35:30.233517+00	115
 \.
 COPY public.ingest_total (stream, name, amount, changed_at) FROM stdin;
-ledger	duplicate	1	2026-12-31 16:29:56.903518+00
-ledger	handler_error	2	2026-12-31 16:29:57.283944+00
-ledger	parked	7	2026-12-31 16:29:57.572518+00
-ledger	state:dead@ledger-events	1	2026-12-31 16:29:57.122435+00
-ledger	validation_failed	3	2026-12-31 16:29:57.41213+00
-ledger	validation_failed@ledger-events	1	2026-12-31 16:29:57.122435+00
-ledger	version_conflict	1	2026-12-31 16:29:57.529842+00
-ledger	applied	14	2026-12-31 16:29:58.027559+00
-ledger	delivered@ledger-events	12	2026-12-31 16:29:58.077428+00
-ledger	discarded	2	2026-12-31 16:29:57.991109+00
-ledger	edited	1	2026-12-31 16:29:57.830687+00
-ledger	id_conflict	1	2026-12-31 16:29:57.662793+00
-ledger	received	24	2026-12-31 16:29:57.733528+00
-ledger	state:applied	13	2026-12-31 16:29:58.027559+00
-ledger	state:dead	5	2026-12-31 16:29:57.925401+00
-ledger	state:delivered@ledger-events	12	2026-12-31 16:29:58.077428+00
-ledger	state:discarded	3	2026-12-31 16:29:57.991109+00
-ledger	state:parked	3	2026-12-31 16:29:58.027559+00
-ledger	state:pending	0	2026-12-31 16:29:57.865938+00
-ledger	state:pending@ledger-events	1	2026-12-31 16:29:58.077428+00
-overdue	applied	1	2026-12-31 16:29:59.818001+00
-overdue	gap_timeout	2	2026-12-31 16:29:59.286667+00
-overdue	parked	2	2026-12-31 16:29:58.1727+00
-overdue	received	2	2026-12-31 16:29:58.161294+00
-overdue	state:applied	1	2026-12-31 16:29:59.818001+00
-overdue	state:dead	1	2026-12-31 16:29:59.818001+00
-overdue	state:parked	0	2026-12-31 16:29:59.286667+00
-overdue	state:pending	0	2026-12-31 16:29:58.1727+00
-compacted	applied	2	2026-12-31 16:29:59.925708+00
-compacted	received	2	2026-12-31 16:29:59.911516+00
-compacted	state:applied	0	2026-12-31 16:30:01.865682+00
-compacted	state:pending	0	2026-12-31 16:29:59.925708+00
-paused	received	2	2026-12-31 16:29:59.884451+00
-paused	state:pending	2	2026-12-31 16:29:59.884451+00
-totals	applied	2	2026-12-31 16:30:01.946411+00
-totals	received	2	2026-12-31 16:30:01.933802+00
-totals	state:applied	2	2026-12-31 16:30:01.946411+00
-totals	state:pending	0	2026-12-31 16:30:01.946411+00
-github	applied	2	2026-12-31 16:30:06.139952+00
-github	received	2	2026-12-31 16:30:06.115014+00
-github	state:applied	2	2026-12-31 16:30:06.139952+00
-github	state:pending	0	2026-12-31 16:30:06.139952+00
-invoices	applied	3	2026-12-31 16:30:05.242182+00
-invoices	received	4	2026-12-31 16:30:05.16027+00
-invoices	stale	2	2026-12-31 16:30:05.176874+00
-invoices	state:applied	3	2026-12-31 16:30:05.242182+00
-invoices	state:pending	0	2026-12-31 16:30:05.176874+00
-invoices	state:stale	1	2026-12-31 16:30:05.242182+00
-meters	applied	5	2026-12-31 16:30:04.973588+00
-meters	received	6	2026-12-31 16:30:04.784064+00
-meters	state:applied	3	2026-12-31 16:30:04.992875+00
-meters	state:dead	1	2026-12-31 16:30:04.937171+00
-meters	state:discarded	2	2026-12-31 16:30:04.992875+00
-meters	state:pending	0	2026-12-31 16:30:04.973588+00
-meters	version_reset	3	2026-12-31 16:30:04.797194+00
-outage	applied	1	2026-12-31 16:30:05.299134+00
-outage	received	1	2026-12-31 16:30:05.288374+00
-outage	server_error@outage-events	1	2026-12-31 16:30:05.312782+00
-outage	state:applied	1	2026-12-31 16:30:05.299134+00
-outage	state:pending	0	2026-12-31 16:30:05.299134+00
-outage	state:pending@outage-events	0	2026-12-31 16:30:05.312782+00
-outage	state:retrying@outage-events	1	2026-12-31 16:30:05.312782+00
-paddle	applied	2	2026-12-31 16:30:06.243351+00
-paddle	state:applied	2	2026-12-31 16:30:06.243351+00
-plans	applied	5	2026-12-31 16:30:04.517853+00
-plans	delivered@plans-state	4	2026-12-31 16:30:04.529158+00
-plans	received	6	2026-12-31 16:30:04.503746+00
-plans	stale	1	2026-12-31 16:30:04.33813+00
-plans	state:applied	4	2026-12-31 16:30:04.546188+00
-plans	state:delivered@plans-state	3	2026-12-31 16:30:04.555785+00
-plans	state:discarded	1	2026-12-31 16:30:04.546188+00
-plans	state:pending	0	2026-12-31 16:30:04.517853+00
-plans	state:pending@plans-state	0	2026-12-31 16:30:04.529158+00
-plans	state:stale	1	2026-12-31 16:30:04.33813+00
-shopify	applied	4	2026-12-31 16:30:06.023241+00
-shopify	delivered@shopify-events	4	2026-12-31 16:30:06.087173+00
-shopify	delivered@shopify-state	4	2026-12-31 16:30:06.071402+00
-shopify	received	4	2026-12-31 16:30:06.005766+00
-shopify	state:applied	4	2026-12-31 16:30:06.023241+00
-shopify	state:delivered@shopify-events	4	2026-12-31 16:30:06.087173+00
-shopify	state:delivered@shopify-state	2	2026-12-31 16:30:06.071402+00
-shopify	state:pending	0	2026-12-31 16:30:06.023241+00
-shopify	state:pending@shopify-events	0	2026-12-31 16:30:06.087173+00
-shopify	state:pending@shopify-state	0	2026-12-31 16:30:06.071402+00
-stripe	applied	8	2026-12-31 16:30:05.723598+00
-stripe	delivered@stripe-events	9	2026-12-31 16:30:05.774607+00
-stripe	received	9	2026-12-31 16:30:05.709985+00
-stripe	stale	1	2026-12-31 16:30:05.453432+00
-stripe	state:pending	0	2026-12-31 16:30:05.723598+00
-stripe	state:pending@stripe-events	0	2026-12-31 16:30:05.774607+00
-stripe	state:stale	1	2026-12-31 16:30:05.453432+00
-stripe-pruned	applied	2	2026-12-31 16:30:05.843703+00
-stripe-pruned	received	2	2026-12-31 16:30:05.823661+00
-stripe-pruned	state:pending	0	2026-12-31 16:30:05.843703+00
-paddle	received	3	2026-12-31 16:30:07.190829+00
-paddle	state:pending	1	2026-12-31 16:30:07.190829+00
-stripe	delivered@stripe-state	7	2026-12-31 16:30:06.381991+00
-stripe	state:applied	7	2026-12-31 16:30:06.405314+00
-stripe	state:delivered@stripe-events	8	2026-12-31 16:30:06.420583+00
-stripe	state:delivered@stripe-state	4	2026-12-31 16:30:06.420583+00
-stripe	state:discarded	1	2026-12-31 16:30:06.405314+00
-stripe	state:pending@stripe-state	0	2026-12-31 16:30:06.381991+00
-stripe-pruned	state:applied	1	2026-12-31 16:30:07.159709+00
+ledger	duplicate	1	2026-12-31 16:35:16.902569+00
+ledger	applied	14	2026-12-31 16:35:18.218282+00
+ledger	delivered@ledger-events	12	2026-12-31 16:35:18.272833+00
+ledger	discarded	2	2026-12-31 16:35:18.166068+00
+ledger	edited	1	2026-12-31 16:35:18.028299+00
+ledger	handler_error	2	2026-12-31 16:35:17.367033+00
+ledger	id_conflict	1	2026-12-31 16:35:17.780472+00
+ledger	parked	7	2026-12-31 16:35:17.704919+00
+ledger	received	24	2026-12-31 16:35:17.854241+00
+ledger	state:applied	13	2026-12-31 16:35:18.218282+00
+ledger	state:dead	5	2026-12-31 16:35:18.095458+00
+ledger	state:dead@ledger-events	1	2026-12-31 16:35:17.177627+00
+ledger	state:delivered@ledger-events	12	2026-12-31 16:35:18.272833+00
+ledger	state:discarded	3	2026-12-31 16:35:18.166068+00
+ledger	state:parked	3	2026-12-31 16:35:18.218282+00
+ledger	state:pending	0	2026-12-31 16:35:18.07486+00
+ledger	state:pending@ledger-events	1	2026-12-31 16:35:18.272833+00
+ledger	validation_failed	3	2026-12-31 16:35:17.51683+00
+ledger	validation_failed@ledger-events	1	2026-12-31 16:35:17.177627+00
+ledger	version_conflict	1	2026-12-31 16:35:17.653458+00
+overdue	parked	2	2026-12-31 16:35:18.448552+00
+overdue	received	2	2026-12-31 16:35:18.427594+00
+overdue	state:pending	0	2026-12-31 16:35:18.448552+00
+compacted	applied	2	2026-12-31 16:35:20.54191+00
+compacted	received	2	2026-12-31 16:35:20.530059+00
+compacted	state:pending	0	2026-12-31 16:35:20.54191+00
+overdue	applied	1	2026-12-31 16:35:20.44172+00
+overdue	gap_timeout	2	2026-12-31 16:35:19.678686+00
+overdue	state:applied	1	2026-12-31 16:35:20.44172+00
+overdue	state:dead	1	2026-12-31 16:35:20.44172+00
+overdue	state:parked	0	2026-12-31 16:35:19.678686+00
+paused	received	2	2026-12-31 16:35:20.4761+00
+paused	state:pending	2	2026-12-31 16:35:20.4761+00
+compacted	state:applied	0	2026-12-31 16:35:22.548608+00
+totals	applied	2	2026-12-31 16:35:22.675378+00
+totals	received	2	2026-12-31 16:35:22.652877+00
+totals	state:applied	2	2026-12-31 16:35:22.675378+00
+totals	state:pending	0	2026-12-31 16:35:22.675378+00
+plans	stale	1	2026-12-31 16:35:25.713621+00
+plans	state:stale	1	2026-12-31 16:35:25.713621+00
+invoices	applied	3	2026-12-31 16:35:27.860085+00
+invoices	received	4	2026-12-31 16:35:27.763113+00
+invoices	stale	2	2026-12-31 16:35:27.785883+00
+invoices	state:applied	3	2026-12-31 16:35:27.860085+00
+invoices	state:pending	0	2026-12-31 16:35:27.785883+00
+invoices	state:stale	1	2026-12-31 16:35:27.860085+00
+meters	applied	5	2026-12-31 16:35:27.486712+00
+meters	received	6	2026-12-31 16:35:27.21676+00
+meters	state:applied	3	2026-12-31 16:35:27.537422+00
+meters	state:dead	1	2026-12-31 16:35:27.4589+00
+meters	state:discarded	2	2026-12-31 16:35:27.537422+00
+meters	state:pending	0	2026-12-31 16:35:27.486712+00
+meters	version_reset	3	2026-12-31 16:35:27.243375+00
+outage	applied	1	2026-12-31 16:35:27.953382+00
+outage	received	1	2026-12-31 16:35:27.909541+00
+outage	server_error@outage-events	1	2026-12-31 16:35:27.998233+00
+outage	state:applied	1	2026-12-31 16:35:27.953382+00
+outage	state:pending	0	2026-12-31 16:35:27.953382+00
+outage	state:pending@outage-events	0	2026-12-31 16:35:27.998233+00
+outage	state:retrying@outage-events	1	2026-12-31 16:35:27.998233+00
+plans	applied	5	2026-12-31 16:35:26.278026+00
+plans	delivered@plans-state	5	2026-12-31 16:35:26.378056+00
+plans	received	6	2026-12-31 16:35:26.209055+00
+plans	state:applied	4	2026-12-31 16:35:26.452847+00
+plans	state:delivered@plans-state	3	2026-12-31 16:35:26.52942+00
+plans	state:discarded	1	2026-12-31 16:35:26.452847+00
+plans	state:pending	0	2026-12-31 16:35:26.278026+00
+plans	state:pending@plans-state	0	2026-12-31 16:35:26.378056+00
+github	applied	2	2026-12-31 16:35:29.154106+00
+github	received	2	2026-12-31 16:35:29.110987+00
+github	state:applied	2	2026-12-31 16:35:29.154106+00
+github	state:pending	0	2026-12-31 16:35:29.154106+00
+paddle	applied	2	2026-12-31 16:35:29.266147+00
+paddle	received	3	2026-12-31 16:35:30.233186+00
+paddle	state:applied	2	2026-12-31 16:35:29.266147+00
+paddle	state:pending	1	2026-12-31 16:35:30.233186+00
+shopify	applied	4	2026-12-31 16:35:28.98293+00
+shopify	delivered@shopify-events	4	2026-12-31 16:35:29.051304+00
+shopify	delivered@shopify-state	4	2026-12-31 16:35:29.064973+00
+shopify	received	4	2026-12-31 16:35:28.975597+00
+shopify	state:applied	4	2026-12-31 16:35:28.98293+00
+shopify	state:delivered@shopify-events	4	2026-12-31 16:35:29.051304+00
+shopify	state:delivered@shopify-state	2	2026-12-31 16:35:29.064973+00
+shopify	state:pending	0	2026-12-31 16:35:28.98293+00
+shopify	state:pending@shopify-events	0	2026-12-31 16:35:29.051304+00
+shopify	state:pending@shopify-state	0	2026-12-31 16:35:29.064973+00
+stripe	applied	8	2026-12-31 16:35:28.625903+00
+stripe	delivered@stripe-events	9	2026-12-31 16:35:28.665435+00
+stripe	delivered@stripe-state	7	2026-12-31 16:35:29.38579+00
+stripe	received	9	2026-12-31 16:35:28.596135+00
+stripe	stale	1	2026-12-31 16:35:28.217895+00
+stripe	state:applied	7	2026-12-31 16:35:29.386662+00
+stripe	state:delivered@stripe-events	8	2026-12-31 16:35:29.409407+00
+stripe	state:delivered@stripe-state	4	2026-12-31 16:35:29.409407+00
+stripe	state:discarded	1	2026-12-31 16:35:29.386662+00
+stripe	state:pending	0	2026-12-31 16:35:28.625903+00
+stripe	state:pending@stripe-events	0	2026-12-31 16:35:28.665435+00
+stripe	state:pending@stripe-state	0	2026-12-31 16:35:29.38579+00
+stripe	state:stale	1	2026-12-31 16:35:28.217895+00
+stripe-pruned	applied	2	2026-12-31 16:35:28.740111+00
+stripe-pruned	received	2	2026-12-31 16:35:28.717239+00
+stripe-pruned	state:applied	1	2026-12-31 16:35:30.196226+00
+stripe-pruned	state:pending	0	2026-12-31 16:35:28.740111+00
 \.
 SELECT pg_catalog.setval('public.auth_group_id_seq', 1, false);
 SELECT pg_catalog.setval('public.auth_group_permissions_id_seq', 1, false);
@@ -1902,12 +1905,12 @@ SELECT pg_catalog.setval('public.consoleapp_token_id_seq', 2, true);
 SELECT pg_catalog.setval('public.django_admin_log_id_seq', 1, false);
 SELECT pg_catalog.setval('public.django_content_type_id_seq', 50, true);
 SELECT pg_catalog.setval('public.django_migrations_id_seq', 33, true);
-SELECT pg_catalog.setval('public.ingest_alert_id_seq', 7, true);
+SELECT pg_catalog.setval('public.ingest_alert_id_seq', 9, true);
 SELECT pg_catalog.setval('public.ingest_announcement_id_seq', 1, false);
 SELECT pg_catalog.setval('public.ingest_attempt_id_seq', 80, true);
 SELECT pg_catalog.setval('public.ingest_auditentry_id_seq', 24, true);
 SELECT pg_catalog.setval('public.ingest_decision_id_seq', 8, true);
-SELECT pg_catalog.setval('public.ingest_deliveryattempt_id_seq', 42, true);
+SELECT pg_catalog.setval('public.ingest_deliveryattempt_id_seq', 43, true);
 SELECT pg_catalog.setval('public.ingest_event_id_seq', 115, true);
 SELECT pg_catalog.setval('public.ingest_gap_id_seq', 10, true);
 SELECT pg_catalog.setval('public.ingest_kafkapartition_id_seq', 1, false);
@@ -1917,7 +1920,7 @@ SELECT pg_catalog.setval('public.ingest_operation_id_seq', 2, true);
 SELECT pg_catalog.setval('public.ingest_policychange_id_seq', 14, true);
 SELECT pg_catalog.setval('public.ingest_refusal_id_seq', 1, true);
 SELECT pg_catalog.setval('public.ingest_replay_id_seq', 2, true);
-SELECT pg_catalog.setval('public.ingest_tally_id_seq', 544, true);
+SELECT pg_catalog.setval('public.ingest_tally_id_seq', 554, true);
 SELECT pg_catalog.setval('public.ingest_task_id_seq', 80, true);
 ALTER TABLE ONLY public.auth_group
     ADD CONSTRAINT auth_group_name_key UNIQUE (name);
