@@ -68,11 +68,11 @@ def _heads_to_check(policy: Policy, events: Sequence[Event]) -> Iterator[tuple[s
     current = [e for e in events if e.version is not None and heads.get(e.aggregate_id, [])[:2] == [e.epoch, e.version]]
     yield from ((event.aggregate_id, "") for event in current if heads[event.aggregate_id][2] != event.pk)
     for event, body, headers in _payloads(current if policy.sender and policy.sender.is_partial else []):
-        if is_partial(policy, body, headers):
+        if _is_partial(policy, body, headers):
             yield event.aggregate_id, event.aggregate_id
 
 
-def is_partial(policy: Policy, body: bytes, headers: dict[str, str]) -> bool:
+def _is_partial(policy: Policy, body: bytes, headers: dict[str, str]) -> bool:
     if not (policy.sender and policy.sender.is_partial):
         return False
     try:

@@ -1,45 +1,34 @@
 """Rebuilds the live state of the aggregates whose events are now read differently."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice, takewhile
 
 from django.utils import timezone
 
 from ingest import ordering
-from ingest.apply import failed_corrections, loading, queries, writing
+from ingest.apply import failed_corrections, loading, writing
 from ingest.apply.claiming import Batch
 from ingest.apply.payloads import Payloads
 from ingest.apply.projecting import StreamProjector
 from ingest.apply.scrubbing import scrub
 from ingest.delivery import outbox
-from ingest.models import Baseline, Decision, Erasure, Event, Payload
+from ingest.models import Baseline, Decision, Erasure, Event, RemovedEvent
 from ingest.models.upgrades import Rebuild
-from ingest.ordering import facts
+from ingest.ordering import partial, ties
 from ingest.ordering.facts import NO_STATE, Aggregate, Failure, Snapshot, Verdict
 from ingest.ordering.turn import Turn
-from ingest.store import erased, exclusion, moves, sql, vigil
+from ingest.store import erased, exclusion, moves, vigil
 from ingest.streams import Policy
-from ingest.upgrade.events import is_partial
 from ingest.values import exact_json
 from ingest.values.lifecycle import Outcome, State, Trigger
 from ingest.values.time_limit import TimeLimit
-from ingest.values.versions import encode
 
 _STEP, _PAGE = 100, 500
 # The stream's workers wait for about this long.
 _STEP_SECONDS = 0.25
 _VOID = Snapshot(0, None, 0, NO_STATE, True, None, void=True)
 _NOW_THE_BEST = "After an upgrade its preset reads events differently, and this is now the aggregate's state."
-
-_VERSIONS = f"""
-    SELECT {queries.EVENT} FROM ingest_event
-    WHERE stream = %(stream)s AND aggregate_id = %(aggregate)s AND (epoch, version) > (%(epoch)s, %(version)s)
-      AND state || '' IN ('applied', 'stale') AND reason NOT IN ('repeat', 'replaced', 'baseline')
-    -- The events of one version are decided together.
-    ORDER BY epoch, version FETCH FIRST {_PAGE} ROWS WITH TIES
-"""
 
 
 def rebuild_some(policy: Policy) -> bool:
@@ -59,6 +48,7 @@ def rebuild_some(policy: Policy) -> bool:
         if id in gone:
             _follow_erasure(policy.name, others)
         else:
+            _follow_with_removals(policy.name, id, others)
             if len(others) == 1:
                 _follow_with_baseline(policy.name, id, *others)
             _rebuild(batch, id, only_a_tie=moved_to == {""})
@@ -73,6 +63,14 @@ def _follow_erasure(stream: str, new_ids: set[str]) -> None:
         scrub(stream, new_ids)
         markers = [Erasure(stream=stream, aggregate_id=id, at=timezone.now()) for id in new_ids]
         Erasure.objects.bulk_create(markers, ignore_conflicts=True)
+
+
+def _follow_with_removals(stream: str, old: str, new_ids: set[str]) -> None:
+    """What `keep_for` has removed under the old id may have belonged to any of the new ones."""
+    if new_ids and (marks := list(RemovedEvent.objects.filter(stream=stream, aggregate_id=old).values())):
+        kept = new_ids - erased.among(stream, new_ids)
+        copies = [RemovedEvent(**mark | {"aggregate_id": id}) for id in kept for mark in marks]
+        RemovedEvent.objects.bulk_create(copies, ignore_conflicts=True)
 
 
 def _follow_with_baseline(stream: str, old: str, new: str) -> None:
@@ -131,7 +129,10 @@ def _fold(policy: Policy, id: str, projector: StreamProjector, payloads: Payload
         start.floor = None if baseline.version is None else start.current.position
     choices = Decision.objects.filter(stream=policy.name, aggregate_id=id, kind=Decision.Kind.CHOOSE)
     start.chosen = dict(choices.order_by("pk").values_list("event_id", "pk"))
-    for events in _pages(policy, id, projector):
+    if policy.ordering == "latest":
+        return _newest(Turn(policy, start, projector, timezone.now()))
+    history = iter(projector.history(id))
+    while events := list(islice(history, _PAGE)):
         for event in events:
             event.state, event.reason, event.failures, event.trigger = State.PENDING, "", 0, Trigger.FIRST
         payloads.prefetch(events)
@@ -143,27 +144,10 @@ def _fold(policy: Policy, id: str, projector: StreamProjector, payloads: Payload
     return start.current or _VOID
 
 
-def _pages(policy: Policy, id: str, projector: StreamProjector) -> Iterator[list[facts.Event]]:
-    if policy.ordering != "latest":
-        history = iter(projector.history(id))
-        while events := list(islice(history, _PAGE)):
-            yield events
-        return
-    epoch, version = _newest_that_is_replaced(policy, id, projector)
-    while rows := sql.run(_VERSIONS, {"stream": policy.name, "aggregate": id, "epoch": epoch, "version": version}):
-        yield [queries.to_event(row) for row in sorted(rows, key=lambda row: (row[3], row[4], row[0]))]
-        epoch, version = rows[-1][3:5]
-
-
-def _newest_that_is_replaced(policy: Policy, id: str, projector: StreamProjector) -> tuple[int, str]:
-    """The stored position up to which events count for nothing, because a whole snapshot follows them."""
-    is_whole = False
-    for (epoch, version), events in groupby(projector.history(id, newest_first=True), lambda event: event.position):
-        if is_whole:
-            return epoch, encode(version) or ""
-        counting = [event.pk for event in events if event.reason not in ("repeat", "replaced", "baseline")]
-        stored = Payload.objects.filter(pk__in=counting).values_list("body", "headers")
-        is_whole = policy.projector_name != "merge" and any(
-            not is_partial(policy, bytes(body), headers) for body, headers in stored.iterator(1)
-        )
-    return -1, ""
+def _newest(turn: Turn) -> Snapshot:
+    layers = partial.layers(turn)
+    if head := next(layers, None):
+        tied = [head, *takewhile(lambda event: event.position == head.position, layers)]
+        turn.advance(head, partial.project(turn, head))
+        turn.current = turn.current and turn.current._replace(tied=len(tied) > 1 and ties.rule(turn, tied).is_blind)
+    return turn.current or _VOID

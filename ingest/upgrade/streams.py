@@ -1,7 +1,6 @@
 """Keeps what an upgrade changes from counting as a change of policy."""
 
 import logging
-from typing import Any
 
 from django.utils import timezone
 
@@ -33,17 +32,8 @@ def carry_forward(upgrade: Upgrade, policy: Policy) -> Stream:
 def _start(policy: Policy) -> None:
     exclusion.keep_replays_still(policy.name)
     stream, now = exclusion.keep_workers_out(policy.name), timezone.now()
-    last = PolicyChange.objects.filter(stream=policy.name).order_by("pk").last()
     if policy.fields.epoch == format1.EPOCH:
-        # Format 1 read it there without being told.
-        stream.order["fields.epoch"] = stream.order["fields.epoch"] or format1.EPOCH
-        for stored in (stream.policy, *([last.policy] if last else [])):
-            stored["fields"]["epoch"] = stored["fields"]["epoch"] or format1.EPOCH
-    stream.order = policy.order | stream.order
-    today = policy.model_dump(mode="json")
-    destinations = {one.name: one.model_dump(mode="json") for one in policy.destinations}
-    if last and last.policy["destinations"].keys() == destinations.keys():
-        _take_as_unchanged(last, today | {"destinations": destinations})
+        _name_the_default_epoch(stream)
     if policy.fields.in_format_1:
         # Workers read what waits again.
         Task.objects.filter(stream=policy.name).exclude(event=None).update(read_under=0)
@@ -55,14 +45,10 @@ def _start(policy: Policy) -> None:
     Upgrade.objects.filter(stream=policy.name).update(started_at=now)
 
 
-def _take_as_unchanged(last: PolicyChange, today: dict[str, Any]) -> None:
-    """The policy's history shows what users changed, and not the keys that a release added."""
-    if _has_only_new_keys(last.policy, today):
-        last.policy = today
-    last.save()
-
-
-def _has_only_new_keys(stored: Any, today: Any) -> bool:
-    if isinstance(stored, dict) and isinstance(today, dict):
-        return all(key in today and _has_only_new_keys(value, today[key]) for key, value in stored.items())
-    return bool(stored == today)
+def _name_the_default_epoch(stream: Stream) -> None:
+    """Format 1 read it there without being told."""
+    stream.order["fields.epoch"] = stream.order["fields.epoch"] or format1.EPOCH
+    last = PolicyChange.objects.filter(stream=stream.name).order_by("pk").last()
+    if last and last.policy["fields"]["epoch"] is None:
+        last.policy["fields"]["epoch"] = format1.EPOCH
+        last.save()

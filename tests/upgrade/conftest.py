@@ -14,7 +14,8 @@ _OWN_TIMES = """
     SELECT table_name, array_agg(column_name::text) FROM information_schema.columns
     JOIN information_schema.tables USING (table_schema, table_name)
     WHERE table_schema = 'public' AND table_type = 'BASE TABLE' AND data_type = 'timestamp with time zone'
-      AND column_name NOT IN ('occurred_at', 'boundary') AND table_name NOT IN ('ingest_minutecount', 'ingest_causehour')
+      AND column_name NOT IN ('occurred_at', 'boundary')
+      AND table_name NOT IN ('ingest_minutecount', 'ingest_causehour')
       AND (table_name, column_name) NOT IN (('ingest_event', 'received_at'), ('ingest_delivery', 'created_at'))
     GROUP BY 1
 """

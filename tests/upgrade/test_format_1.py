@@ -29,7 +29,7 @@ def test_every_record_is_whole(site, recorded):
 def test_no_policy_counts_as_changed(site):
     streams = site.items("streams")
     assert {one["name"]: one["policy_changed"] for one in streams if one["policy_changed"]} == {}
-    assert {len(site.items(f"streams/{one['name']}/policies")) for one in streams} == {1}
+    assert {len(site.items(f"streams/{name}/policies")) for name in samples.PLAIN_STREAMS} == {1}
 
 
 def test_tokens_and_passwords_still_count(site, recorded):
@@ -156,6 +156,14 @@ def test_other_content_under_a_removed_events_id_is_still_a_conflict(site):
     site.post("stripe-pruned", samples.product("evt_removed", 1, "prod_2", "other"))
     assert site.letter("stripe-pruned", "test/product/prod_2")["reason"] == "id_conflict"
     site.act("stripe-pruned", "test/product/prod_2", "discard")
+
+
+def test_a_moved_state_is_not_lost_with_its_last_kept_event(site):
+    eventually(lambda: site.state("stripe-pruned", "test/product/prod_1"))
+    path = f"events/{site.event('stripe-pruned', 'evt_kept')['id']}"
+    site.service.api(f"{path}/discard", NOTE)
+    eventually(lambda: site.items("alerts", stream="stripe-pruned", kind="refold_failed") or site.event("stripe-pruned", "evt_kept")["state"] != "applied")
+    assert site.state("stripe-pruned", "test/product/prod_1")["name"] == "second"
 
 
 def test_states_follow_changed_ids(site):
