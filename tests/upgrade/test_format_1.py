@@ -161,9 +161,7 @@ def test_other_content_under_a_removed_events_id_is_still_a_conflict(site):
 def test_a_moved_state_is_not_lost_with_its_last_kept_event(site):
     eventually(lambda: site.state("stripe-pruned", "test/product/prod_1"))
     path = f"events/{site.event('stripe-pruned', 'evt_kept')['id']}"
-    site.service.api(f"{path}/discard", NOTE)
-    eventually(lambda: site.items("alerts", stream="stripe-pruned", kind="refold_failed") or site.event("stripe-pruned", "evt_kept")["state"] != "applied")
-    assert site.state("stripe-pruned", "test/product/prod_1")["name"] == "second"
+    assert site.service.api(f"{path}/discard", NOTE).status == 409
 
 
 def test_states_follow_changed_ids(site):
