@@ -78,7 +78,7 @@ def test_a_kafka_stream_that_is_not_read_pages(inbox, paged, receiver, wait):
 
     def after(seconds, problem):
         wait(seconds=seconds)
-        progress.report("plans", "t", Survey(partitions=1, lags={0: 7}), False, problem)
+        progress.report("plans", "t", Survey(partitions=1, lags={0: 7}, logs={}, reached={}), False, problem)
         roll_call.clock_beat()
         watcher.look()
         return [(one.message["alerts"][0]["status"], one.message["alerts"][0]["title"]) for one in receiver.requests]
