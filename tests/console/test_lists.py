@@ -139,7 +139,8 @@ def test_queries_do_not_grow_with_the_rows(operator, ledger):
         with CaptureQueriesContext(connection) as queries:
             for path in LISTS:
                 read(operator, path)
-        return len(queries)
+        # The overview probes the disk only now and then, in a savepoint.
+        return sum("SAVEPOINT" not in query["sql"] for query in queries)
 
     assert queries_after(range(1)) == queries_after(range(1, 20))
 
