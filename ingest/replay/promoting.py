@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from ingest.models import Gap, Projection, Replay, Stream
+from ingest.models import Erasure, Gap, Projection, Replay, Stream
 from ingest.models.replays import ReplayStatus
 from ingest.recovery import policies
 from ingest.replay import comparing, ending, listing, skips
@@ -67,6 +67,9 @@ def _swap(replay: Replay, policy: Policy) -> None:
     for statement in (_RAISE_REVISIONS, _STORE_FIELDS):
         sql.run(statement, listing.params(replay))
     skips.give_up(replay)
+    if replay.reads_again:
+        # Events may now belong to an aggregate that was erased.
+        Erasure.objects.filter(stream=stream.name).update(checked=False)
     Stream.objects.filter(name=stream.name).update(generation=replay.generation, read_under=policy.reading_digest)
     if stream.unsettled:
         policies.settle(policy)

@@ -172,7 +172,7 @@ def test_removing_an_event_while_its_duplicate_is_stored_still_marks_its_id(inbo
     stream.send(event("a", 1))
     with transaction.atomic():
         stream.store(event("a", 1))
-        removal = elsewhere(transaction.atomic(removing.remove), stream.name, {stream.event("a-1").pk: "applied"})
+        removal = elsewhere(transaction.atomic(removing.remove), stream.policy, {stream.event("a-1").pk: "applied"})
         until_someone_waits_for_us()
     removal.result()
     assert (stream.events.count(), InboxEntry.objects.get().event_id) == (0, 0)

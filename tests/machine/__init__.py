@@ -1,0 +1,1 @@
+"""The main property test: a state machine sends events and acts as an operator, and a model judges the result."""

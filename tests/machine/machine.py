@@ -1,0 +1,335 @@
+"""Drives one stream on real PostgreSQL and HTTP, and compares it with the model after every step."""
+
+import json
+from collections import Counter, defaultdict
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from itertools import count
+
+from django.db import transaction
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from ingest import recovery
+from ingest.apply import batches, loading
+from ingest.models import Task
+from ingest.recovery import baselines, corrections, destinations, editing, erasing, gaps, letters
+from ingest.reports import verdicts
+from ingest.retention import sweeping
+from ingest.store import causes, rollbacks, sql
+from ingest.values.lifecycle import State
+from tests.machine.model import Aggregate, Sent
+from tests.support import projectors, replays
+from tests.support.engine import EPOCH, ONE_TRY, event
+
+NAMES = "ab"
+# What a producer does beside sending each version once.
+FLAWS = ["", "", "", "", "", "repeat", "rival", "same id", "rejected", "fails"]
+
+names = st.sampled_from("aaab")
+picks = st.integers(0, 7)
+arrivals = st.tuples(names, st.integers(1, 5), st.sampled_from(FLAWS), st.sampled_from([0, 0, 0, 1]))
+
+
+def produce(rules, name, version, flaw, life):
+    """The same arguments give the same event, and a producer that counts again repeats its odd amounts."""
+    n = (
+        version
+        + {"rival": 100, "same id": 200, "rejected": 300, "fails": 400}.get(flaw, 0)
+        + life * (version % 2 == 0) * 50
+    )
+    data = {"n": n, f"k{n % 3}": None if n % 4 == 0 else n}
+    if rules.projector == "history":
+        data |= {"rejected": {"reject": True}, "fails": {"needs": "a fix"}}.get(flaw, {})
+    id = f"{name}-{life}-{version}-{flaw.replace('same id', '')}"
+    return Sent(id, version, data, life, deleted=n % 7 == 3, is_thin=n % 3 > 0)
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, lines, rules, inbox, receiver, wait, monkeypatch):
+        super().__init__()
+        self.lines, self.rules, self.inbox, self.receiver = lines, rules, inbox, receiver
+        self.wait, self.monkeypatch = wait, monkeypatch
+        self.start, self.backup, self.was_restored, self.turns = transaction.savepoint(), None, False, count(1)
+        # Rules that are always possible are rationed, or they would crowd out the others.
+        self.used = Counter()
+        projectors.MENDED.clear()
+        receiver.requests.clear()
+        receiver.answer = lambda message: 200
+
+    def teardown(self):
+        transaction.savepoint_rollback(self.start)
+
+    @initialize(
+        producer=st.sampled_from(["steady", "names epochs", "resets"]),
+        longest_line=st.sampled_from([1, 1000]),
+        first=st.lists(arrivals, min_size=3, max_size=6),
+    )
+    def configure(self, producer, longest_line, first):
+        can_count_again = self.rules.ordering != "none" and not self.rules.has_ties
+        self.producer = producer if can_count_again else "steady"
+        self.monkeypatch.setattr(loading, "LONGEST_LINE", longest_line)
+        self.inbox.tables.clear()
+        self.stream = self.inbox(self.lines, ONE_TRY, 'keep_for = "1d"', EPOCH * (self.producer == "names epochs"))
+        for send in ("events", "state"):
+            table = self.receiver.table(self.stream.name, f'send = "{send}"', "retry.attempts = 1", path=f"/{send}")
+            self.inbox.configure(f"destinations.{send}", table)
+        self.model = {name: Aggregate(self.rules, self.producer == "names epochs") for name in NAMES}
+        self.revisions = Counter()
+        self.send([first], one_by_one=False)
+
+    # Producers
+
+    @rule(
+        requests=st.lists(st.lists(arrivals, min_size=1, max_size=3), min_size=1, max_size=2), one_by_one=st.booleans()
+    )
+    def send(self, requests, one_by_one):
+        for request in requests:
+            lives = self.producer != "steady"
+            self.store([(name, produce(self.rules, name, v, flaw, life * lives)) for name, v, flaw, life in request])
+        if one_by_one:
+            Task.objects.update(batch_limit=1)
+            batches.run_next(self.stream.policy)
+
+    def store(self, events):
+        fresh = 0
+        for name, sent in events:
+            if sent.key not in {known.key for known in self.model[name].events}:
+                self.model[name].events.append(sent)
+                fresh += 1
+        accepted, duplicates, invalid = self.stream.store(*(self.body(name, sent) for name, sent in events))
+        assert (accepted + duplicates, invalid) == (len(events), 0)
+        assert accepted == fresh or any(self.model[name].is_erased for name, _ in events)
+
+    def body(self, name, sent):
+        fields = {"deleted": sent.deleted, "epoch": sent.life, "type": "thin" if sent.is_thin else "whole"}
+        occurred_at = f"2020-0{1 + 5 * sent.life}-01T00:00:0{sent.version}Z"
+        return event(name, sent.version, sent.id, data=sent.data, occurred_at=occurred_at, **fields)
+
+    @precondition(lambda self: not projectors.MENDED and self.among("dead", reasons=["retries_exhausted"]))
+    @rule()
+    def fix_the_projector(self):
+        projectors.MENDED.add("a fix")
+
+    # Operators
+
+    def among(self, *states, reasons=None):
+        return [
+            (aggregate, sent, row)
+            for aggregate, sent, row in self.rows
+            if sent.state in states and (reasons is None or sent.reason in reasons)
+        ]
+
+    @contextmanager
+    def acting(self, action, sent):
+        """The rest of the block counts only if the action was not refused."""
+        with suppress(recovery.Conflict):
+            yield
+            sent.actions.add(action)
+
+    @precondition(lambda self: self.among("dead"))
+    @rule(pick=picks, action=st.sampled_from(["redrive", "discard"]))
+    def settle_a_letter(self, pick, action):
+        aggregate, sent, row = picked(self.among("dead"), pick)
+        getattr(letters, action)(row.pk, "tester", "why")
+        sent.actions.add(action)
+        if action == "discard" and sent.reason in ("validation_failed", "retries_exhausted", "gap_timeout"):
+            aggregate.given_up.add(aggregate.position(sent))
+
+    @precondition(lambda self: self.among("dead", reasons=["validation_failed"]))
+    @rule(pick=picks)
+    def edit(self, pick):
+        aggregate, sent, row = picked(self.among("dead", reasons=["validation_failed"]), pick)
+        copy = Sent(sent.id, sent.version, {"n": sent.data["n"] + 1000}, sent.life, actions={"copy"})
+        editing.edit(row.pk, json.dumps(self.body(row.aggregate_id, copy)).encode(), "tester", "why")
+        sent.actions.add("edit")
+        aggregate.events.append(copy)
+
+    @precondition(lambda self: self.among("discarded") and self.used["restore"] < 2)
+    @rule(pick=picks)
+    def restore_a_letter(self, pick):
+        self.used["restore"] += 1
+        _, sent, row = picked(self.among("discarded"), pick)
+        with self.acting("restore", sent):
+            letters.restore(row.pk, "tester")
+
+    @precondition(lambda self: self.among("dead", reasons=["version_reset"]))
+    @rule(pick=picks)
+    def accept_a_reset(self, pick):
+        aggregate, sent, row = picked(self.among("dead", reasons=["version_reset"]), pick)
+        with self.acting("accept", sent):
+            letters.accept_reset(row.pk, "tester")
+            aggregate.has_epochs = aggregate.was_reset = True
+
+    @precondition(lambda self: self.among("applied") and self.used["withdraw"] < 3)
+    @rule(pick=picks)
+    def withdraw(self, pick):
+        self.used["withdraw"] += 1
+        aggregate, sent, row = picked(self.among("applied"), pick)
+        with self.acting("withdraw", sent):
+            corrections.withdraw(row.pk, "tester", "why")
+            aggregate.given_up.add(aggregate.position(sent))
+
+    @precondition(
+        lambda self: self.rules.has_ties and self.among("stale", reasons=["lost_tie"]) and self.used["choose"] < 4
+    )
+    @rule(pick=picks)
+    def choose(self, pick):
+        self.used["choose"] += 1
+        _, sent, row = picked(self.among("stale", reasons=["lost_tie"]) + self.among("applied"), pick)
+        if sent.data.keys().isdisjoint(["reject", "needs"]):
+            with self.acting("choose", sent):
+                corrections.choose(row.pk, "tester")
+                sent.chosen_at = next(self.turns)
+
+    @precondition(
+        lambda self: self.rules.ordering == "sequence" and self.among("parked", "dead") and self.used["skip"] < 5
+    )
+    @rule(name=names)
+    def skip(self, name):
+        self.used["skip"] += 1
+        if (report := self.stream.gap(name)) and (gap := report.gap).first:
+            gaps.skip(gap.pk, "tester", "why")
+            self.model[name].given_up |= {(gap.epoch, version) for version in range(gap.first, gap.last + 1)}
+
+    @precondition(lambda self: self.rules.ordering != "none" and not self.rules.has_ties and self.producer != "resets")
+    @precondition(lambda self: self.used["baseline"] < 2)
+    @rule(name=names, version=st.integers(1, 4), start=st.integers(-2, -1))
+    def set_a_baseline(self, name, version, start):
+        self.used["baseline"] += 1
+        item = {"aggregate_id": name, "version": version, "state": {"seen": [start]}}
+        with suppress(recovery.Conflict):
+            baselines.set_baselines(self.stream.name, [item], "tester")
+            self.model[name].baseline = version, item["state"]
+
+    @precondition(lambda self: len(self.model["b"].events) > 1 and not self.model["b"].is_erased)
+    @rule()
+    def erase(self):
+        erasing.erase(self.stream.name, "b", "tester", "why")
+        self.model["b"].is_erased = True
+
+    @precondition(lambda self: self.used["replay"] < len(self.rows) // 5)
+    @rule(promote=st.booleans())
+    def replay(self, promote):
+        self.used["replay"] += 1
+        done = replays.replay(self.stream, f"trial{next(self.turns)}")
+        assert (set(replays.diff(done)) <= {"same"}, done.failed) == (True, 0), done.diff
+        if promote:
+            assert replays.promote(done).status == "promoted"
+
+    # The world
+
+    @precondition(lambda self: self.used["time"] < 3)
+    @rule(hours=st.sampled_from([1, 15, 30]))
+    def let_time_pass(self, hours):
+        self.used["time"] += 1
+        self.wait(hours=hours)
+        causes.file()
+        while sweeping.step():
+            pass
+
+    @precondition(lambda self: self.used["answer"] < 2)
+    @rule(refusal=st.sampled_from([422, 500]))
+    def receiver_breaks_or_recovers(self, refusal):
+        status = 200 if self.used["answer"] else refusal
+        self.used["answer"] += 1
+        self.receiver.answer = lambda message: status
+        for name in ("events", "state") if status == 200 else ():
+            destinations.retry_now(name, "tester")
+        for delivery in self.stream.deliveries.filter(state="dead") if status == 200 else ():
+            letters.redrive(delivery.pk, "tester")
+
+    @precondition(lambda self: self.backup is None)
+    @rule()
+    def back_up(self):
+        self.backup = transaction.savepoint(), deepcopy(self.model)
+
+    @precondition(lambda self: self.backup is not None and not self.was_restored)
+    @rule()
+    def restore_the_backup(self):
+        """The receiver keeps what it has heard, and the producers send everything again."""
+        savepoint, before = self.backup
+        again = [(name, e) for name, one in self.model.items() for e in one.events if "copy" not in e.actions]
+        transaction.savepoint_rollback(savepoint)
+        sql.run(rollbacks.RAISE_REVISIONS)
+        self.model, self.was_restored, self.revisions = before, True, Counter()
+        for name, sent in again:
+            self.store([(name, Sent(sent.id, sent.version, sent.data, sent.life, sent.deleted, sent.is_thin))])
+
+    # What must hold once the workers are idle
+
+    rows = ()
+
+    @invariant()
+    def agrees_with_the_model(self):
+        self.stream.work()
+        if self.stream.deliveries.filter(state__in=["pending", "retrying"]).exists():
+            self.stream.deliver()
+        self.observe()
+        stored = Counter(self.stream.events.values_list("state", flat=True))
+        assert self.stream.counts(*State) == tuple(stored[state] for state in State)
+        for name, aggregate in self.model.items():
+            aggregate.check()
+            row = self.stream.aggregate(name)
+            assert (row and (row.state, row.deleted)) == aggregate.result
+            if row:
+                assert row.revision >= self.revisions[name]
+                self.revisions[name] = row.revision
+            if not aggregate.is_erased:
+                self.check_verdicts(name, aggregate)
+                self.check_receiver(name, aggregate)
+
+    def observe(self):
+        self.rows = []
+        for row in self.stream.events.exclude(reason="erased").select_related("payload"):
+            aggregate, key = (
+                self.model[row.aggregate_id],
+                (row.external_id, json.loads(bytes(row.payload.body))["data"]["n"]),
+            )
+            [sent] = [sent for sent in aggregate.events if sent.key == key]
+            sent.state, sent.reason = row.state, row.reason
+            self.rows.append((aggregate, sent, row))
+        kept = {sent for _, sent, _ in self.rows}
+        for aggregate in self.model.values():
+            assert aggregate.is_erased or set(aggregate.unsettled) <= kept, "an unsettled event was removed"
+            aggregate.replace_removed(kept)
+
+    def check_verdicts(self, name, aggregate):
+        verdict, counted = verdicts.of_aggregate(self.stream.name, name), aggregate.counted
+        top = [sent for sent in counted if aggregate.position(sent) == aggregate.position(counted[-1])]
+        equals = [sent for sent in top if (sent.deleted, sent.chosen_at) == (top[-1].deleted, top[-1].chosen_at)]
+        is_tied = self.rules.has_ties and any(sent.data != top[-1].data for sent in equals)
+        assert (verdict.condition == "settled") == (not aggregate.unsettled and not is_tied)
+        assert verdict.unsettled == Counter(sent.state for sent in aggregate.unsettled)
+        assert (verdict.emptiness is None) == (aggregate.result is not None)
+        given_up = {(one.span.epoch, v) for one in verdict.given_up for v in range(one.span.first, one.span.last + 1)}
+        assert given_up.isdisjoint(map(aggregate.position, counted))
+        assert aggregate.was_reset or given_up <= aggregate.given_up
+        if self.rules.ordering == "latest":
+            own = [(sent, row) for one, sent, row in self.rows if one is aggregate]
+            assert [sent for sent, row in own if verdicts.of_event(row).role == "current"] == counted[-1:]
+
+    def check_receiver(self, name, aggregate):
+        """As the manual's receiver does, it drops a key that it has seen and a revision that is not higher."""
+        news, states = defaultdict(set), []
+        for request in self.receiver.requests:
+            if request.status == 200 and (message := request.message)["aggregate_id"] == name:
+                if request.path == "/state":
+                    states.append(message)
+                elif not message["stale"]:
+                    news[message["event"]["id"], message["event"]["data"]["n"]].add(request.headers["webhook-id"])
+        # After a restore, an event may be judged in another order than the first time.
+        assert self.was_restored or all(len(keys) == 1 for keys in news.values()), "news was heard twice"
+        if self.stream.deliveries.exclude(state="delivered").exists():
+            return
+        for sent in aggregate.events:
+            is_copy = any(other.content == sent.content for other in aggregate.events if other is not sent)
+            assert sent.state != "applied" or sent.key in news or (self.rules.has_ties and is_copy), sent
+            assert sent.reason != "repeat" or sent.key not in news or self.was_restored or aggregate.baseline, sent
+        if states and not self.was_restored:
+            last = max(states, key=lambda message: message["revision"])
+            assert (last["state"], last["deleted"]) == (aggregate.result or (None, True))
+
+
+def picked(choices, number):
+    return choices[number % len(choices)]

@@ -1,0 +1,30 @@
+"""`FUZZ_TIMES=50 ./run test tests/machine` tries far more histories."""
+
+import pytest
+from hypothesis import Phase, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from ingest.apply import leases
+from tests.fuzz.making import examples
+from tests.machine.machine import Machine
+from tests.machine.model import Rules
+from tests.support.engine import BY_TIME, HISTORY, LATEST, MERGE, SEQUENCE, THIN, TOTAL
+
+STREAMS = {
+    "sequence": (SEQUENCE, Rules("sequence")),
+    "latest": (f"{LATEST}\n{HISTORY}", Rules("latest")),
+    "ties": (f"{BY_TIME}\n{HISTORY}", Rules("latest", has_ties=True)),
+    "merge": (MERGE, Rules("latest", projector="merge")),
+    "thin-with-ties": (f'{THIN}\nversion_type = "time"', Rules("latest", has_ties=True, projector="overlay")),
+    "none": (TOTAL, Rules("none", projector="total")),
+}
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+def test_any_history_agrees_with_the_model(inbox, receiver, wait, monkeypatch, stream):
+    # A batch that raises would otherwise be tried again in parts, and hide its fault.
+    monkeypatch.setattr(leases, "blame", lambda *failure: pytest.fail(str(failure[2:])))
+    run_state_machine_as_test(
+        lambda: Machine(*STREAMS[stream], inbox, receiver, wait, monkeypatch),
+        settings=settings(examples(5), stateful_step_count=30, phases=[Phase.generate]),
+    )
