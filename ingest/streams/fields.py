@@ -1,5 +1,6 @@
 """Where in a request each of an event's fields is found."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import takewhile
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, PrivateAttr
 
 from ingest.streams import format1, headers
+from ingest.streams.config import masks
 from ingest.streams.config.tables import Table
 from ingest.streams.expressions import Expression
 from ingest.streams.presets import Derived, Preset, at, joined
@@ -46,18 +48,27 @@ class Fields(Table):
     schema_version: ExpressionText | None = None
     data: ExpressionText | None = None
     _preset: Preset | None = PrivateAttr(None)
+    _masks: tuple[masks.MaskPath, ...] = PrivateAttr(())
 
-    def over(self, preset: Preset | None) -> "Fields":
+    def over(self, preset: Preset | None, mask: Iterable[str] = ()) -> "Fields":
         """A copy that finds the fields which it does not name where `preset` does."""
         fields = Fields(**self.model_dump(exclude_unset=True))
-        fields._preset = preset
+        fields._preset, fields._masks = preset, tuple(map(masks.parse, mask))
         return fields
 
     @cached_property
     def named(self) -> dict[str, Expression | Derived]:
         """The fields that the stream or its preset has given a place."""
         own = {name: Expression(text) for name, text in self.model_dump(exclude_none=True).items()}
-        return (self._preset.places if self._preset else {}) | own
+        return (self._preset.places if self._preset else {}) | self.around_masks | own
+
+    @cached_property
+    def around_masks(self) -> dict[str, Derived]:
+        """The preset's fields that are read differently because of the stream's `mask`."""
+        if not (self._masks and self._preset and (former := format1.preset(self._preset))):
+            return {}
+        today = {name: place for name, place in self._preset.places.items() if getattr(self, name) is None}
+        return format1.where_masked(today, former, self._masks)
 
     @cached_property
     def places(self) -> dict[str, tuple[Expression | Derived, ...]]:

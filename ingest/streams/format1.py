@@ -1,9 +1,13 @@
 """How format 1 read what is now read differently. Stored ids, fingerprints and erasures were made by these rules."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ingest.streams import presets
+from ingest.streams.config import masks
+from ingest.streams.expressions import Expression
 from ingest.streams.presets import Derived, Document, Preset, at, joined
 
 # The place of `epoch` where `fields` named none.
@@ -102,6 +106,16 @@ _FIELDS: dict[str, dict[str, Any]] = {
         "data": "body.data",
     },
 }
+# The places that the functions above read for any field but `data`.
+_READS = {
+    "stripe": ["body.type", "body.account", "body.data.object.object", "body.data.object.id"],
+    "github": [
+        *('headers."x-github-event"', "body.action", "body.workflow_job.status"),
+        *(f"body.{key}.{name}" for _, key in _GITHUB_ENTITIES.values() for name in ("id", "updated_at")),
+    ],
+    "shopify": ['headers."x-shopify-topic"', 'headers."x-shopify-triggered-at"', "body.id"],
+    "paddle": ["body.event_type", "body.data.id"],
+}
 _VOLATILE = {"stripe": ["pending_webhooks"], "paddle": ["notification_id"]}
 
 
@@ -111,7 +125,32 @@ def preset(today: Preset) -> Preset | None:
         built_in = presets.find(name)
         own = {key: place for key, place in today.fields.items() if place != built_in.fields.get(key)}
         if any(isinstance(place, Derived) for key, place in today.fields.items() if key not in own):
-            former = {key: Derived(key, place, ()) if callable(place) else place for key, place in fields.items()}
+            former = {
+                key: Derived(built_in.places[key].text, place, _READS[name]) if callable(place) else place
+                for key, place in fields.items()
+            }
             volatile = _VOLATILE.get(name, ()) if today.volatile == built_in.volatile else today.volatile
             return replace(today, fields=former | own, volatile=volatile)
     return None
+
+
+def where_masked(
+    today: Mapping[str, Expression | Derived], former: Preset, paths: Sequence[masks.MaskPath]
+) -> dict[str, Derived]:
+    """Stand-ins for a preset's fields, by which an event keeps format 1's reading if today's would show a masked value.
+
+    Presets now read more places, and a mask may cover one of them. Empty if none does.
+    """
+    shown = {
+        name: place
+        for name, place in today.items()
+        if name != "data" and isinstance(place, Derived) and name in former.places
+    }
+    covered = [one for one in shown.values() if any(masks.overlaps(mask, at) for mask in paths for at in one.reads)]
+
+    def find(name: str, event: Document) -> Any:
+        masked = masks.cut(event, list(paths), None)
+        would_show = any(place.find(event) != place.find(masked) for place in covered)
+        return (former.places if would_show else shown)[name].find(event)
+
+    return {name: place.found_by(partial(find, name)) for name, place in shown.items()} if covered else {}

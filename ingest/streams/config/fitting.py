@@ -49,7 +49,9 @@ def _offsets_can_order(policy: "Policy") -> None:
 
 
 def _mask_spares_what_everyone_sees(policy: "Policy") -> None:
-    shown = {name: places for name, places in policy.fields.places.items() if name != "data"}
+    # An event is read as in format 1 if a place that its preset has read only since then is masked.
+    fields = (policy.fields.in_format_1 if policy.fields.around_masks else None) or policy.fields
+    shown = {name: places for name, places in fields.places.items() if name != "data"}
     for name, places in (shown | {"tie_break": policy.tie_breakers}).items():
         for text, place in product(policy.mask, places):
             if any(masks.overlaps(masks.parse(text), path) for path in place.reads):

@@ -45,7 +45,7 @@ def below(masks: Iterable[MaskPath], place: tuple[str, ...]) -> Iterator[MaskPat
     return (mask[len(place) :] for mask in masks if overlaps(mask, place))
 
 
-def cut(value: Any, masks: list[MaskPath], stand_in: str) -> Any:
+def cut(value: Any, masks: list[MaskPath], stand_in: str | None) -> Any:
     """A copy in which `stand_in` takes the place of each masked part."""
     if not masks:
         return value

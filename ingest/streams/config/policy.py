@@ -59,6 +59,8 @@ class Policy(Table):
     why: str = ""
     owner: str = ""
     runbook: str = ""
+    # Before `fields`, whose validator needs it.
+    mask: Annotated[Texts, AfterValidator(masks.check)] = ()
     fields: Fields = Fields()
     version_type: Literal["counter", "time", "text"] = "counter"
     tie_break: Annotated[Texts, AfterValidator(lambda texts: tuple(map(check_expression, texts)))] = ()
@@ -70,7 +72,6 @@ class Policy(Table):
     dedupe_for: Duration | None = None
     retry: Retry = Retry()
     projector_timeout: Duration = timedelta(seconds=10)
-    mask: Annotated[Texts, AfterValidator(masks.check)] = ()
     keep_headers: Annotated[Texts, AfterValidator(headers.check_listed)] = ()
     clock_skew: DurationOrOff = timedelta(minutes=1)
     mode: Literal["enforce", "observe"] = "enforce"
@@ -102,7 +103,7 @@ class Policy(Table):
         if fields.version == "offset" and info.data.get("ordering") != "none":
             named = fields.over(preset).named
             fields = fields.model_copy(update={key: at for key, at in broker.BY_OFFSET.items() if key not in named})
-        return fields.over(preset)
+        return fields.over(preset, info.data.get("mask", ()))
 
     @field_validator("projector")
     @classmethod
@@ -150,9 +151,9 @@ class Policy(Table):
         return digest_of([rules, sent, *self._preset_revision])
 
     @property
-    def _preset_revision(self) -> list[int]:
+    def _preset_revision(self) -> list[object]:
         """So that a process which still has format 1's preset claims nothing, and what it takes in is read again."""
-        return [2] if self.fields.in_format_1 else []
+        return [2, *(self.mask if self.fields.around_masks else ())] if self.fields.in_format_1 else []
 
     @cached_property
     def runs_users_code(self) -> bool:

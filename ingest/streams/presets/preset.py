@@ -1,8 +1,9 @@
 """What a preset is made of."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ingest.streams.config.masks import MaskPath, overlaps
@@ -36,11 +37,17 @@ class Derived:
         `stands_for` is a path that, like an expression's own, does not count again as part of the data.
         """
         self.paths: tuple[Path, ...] = Expression(stands_for).paths if stands_for else ()
-        self.text, self._function, self.is_plain = text, function, is_plain
+        self.text, self.is_plain = text, is_plain
+        self._find: Callable[[Document], Any] = partial(guarded, text, function)
         self.reads = tuple(path for place in reads for path in Expression(place).reads)
 
     def find(self, document: Document) -> Any:
-        return guarded(self.text, self._function, document)
+        return self._find(document)
+
+    def found_by(self, find: Callable[[Document], Any]) -> "Derived":
+        other = copy(self)
+        other._find = find
+        return other
 
 
 class Origin:
