@@ -13,6 +13,8 @@ from ingest.store import moves, sql
 from ingest.values.lifecycle import GapState, Reason
 from ingest.values.versions import encode
 
+# A worker does not know which admin asked; the audit log does. No actor at all would mean the gap timeout.
+_WITHDRAWER = "An admin"
 _CLOSE = "UPDATE ingest_gap SET state = 'closed', closed_at = %(now)s WHERE id = ANY (%(ids)b::int8[])"
 _GAPS = sql.Rows(
     "wanted", "aggregate_id text, state text, epoch int8, first text, last text, holder_id int8, clock timestamptz"
@@ -67,10 +69,12 @@ def write(stream: str, turns: list[Turn], stored: Mapping[str, StoredGap], now: 
         sql.run(_OPEN, {"stream": stream, "now": now} | _GAPS(opened))
     moves.time_out_lines(stream, entering[GapState.TIMED_OUT], now)
     moves.park_lines(stream, entering[GapState.HELD], now)
+    made = {"stream": stream, "kind": Decision.Kind.GIVE_UP, "at": now}
     Decision.objects.bulk_create(
-        Decision(stream=stream, aggregate_id=turn.aggregate.id, kind=Decision.Kind.GIVE_UP, at=now, **span._asdict())
+        Decision(**made, aggregate_id=turn.aggregate.id, actor=actor, **span._asdict())
         for turn in turns
-        for span in turn.skipped + _withdrawn(turn)
+        for actor, given_up in (("", turn.skipped), (_WITHDRAWER, _withdrawn(turn)))
+        for span in given_up
     )
 
 

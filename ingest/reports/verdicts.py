@@ -117,11 +117,12 @@ def of_aggregate(stream: str, aggregate_id: str) -> AggregateVerdict:
         emptiness = Emptiness.DISCARDED if withdrawn.exists() else emptiness
     is_sequence = policy is not None and policy.ordering == "sequence"
     floor = _floor(history, pruned=False)
+    taken_out = _withdrawn(history, withdrawn, floor) if is_sequence else []
     return AggregateVerdict(
         condition=_condition(history, gap, bool(failing), projection),
         emptiness=emptiness,
-        given_up=list(islice(_given_up(history, floor), MOST_SPANS)) if is_sequence else [],
-        withdrawn=_withdrawn(history, withdrawn, floor) if is_sequence else [],
+        given_up=list(islice(_given_up(history, floor, taken_out), MOST_SPANS)) if is_sequence else [],
+        withdrawn=taken_out,
         unsettled=Counter(event.state for event in unsettled),
         failing=failing,
     )
@@ -162,9 +163,10 @@ def _condition(history: History, gap: Gap | None, is_failing: bool, projection: 
     return Condition.PENDING if is_queued else Condition.SETTLED
 
 
-def _given_up(history: History, floor: Position | None) -> Iterator[GivenUp]:
+def _given_up(history: History, floor: Position | None, taken_out: list[Span]) -> Iterator[GivenUp]:
     decisions = iter(history.decisions(Decision.Kind.GIVE_UP)[:MOST_COUNTED])
-    listed: list[Span] = []
+    # Taking an event out also gives up its version, which is listed as withdrawn instead.
+    listed = list(taken_out)
     while some := [GivenUp(Span(one.epoch, one.first, one.last), one.actor) for one in islice(decisions, MOST_SPANS)]:
         present = _present(history, [span for span, _ in some], floor)
         for span, actor in some:

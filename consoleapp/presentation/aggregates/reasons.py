@@ -161,7 +161,8 @@ def _latecomers(standing: Standing, winner: Event) -> Iterator[str]:
 
 def _unapplied(standing: Standing) -> Iterator[str]:
     if waiting := [event for event in standing.higher if event.state in _NOT_YET]:
-        yield f"{standing.name(waiting[-1])} is higher, but {_NOT_YET[State(waiting[-1].state)]}."
+        higher = "" if standing.verdict.emptiness else " is higher, but"
+        yield f"{standing.name(waiting[-1])}{higher} {_NOT_YET[State(waiting[-1].state)]}."
 
 
 def _claimants(standing: Standing) -> list[Event]:

@@ -118,7 +118,7 @@ def _relations(event: Event) -> dict[str, Any]:
         "neighbours": related.neighbours(event),
         "rivals": related.rivals(event),
         "owner_of_id": taken[0] if taken and is_id_conflict else None,
-        "correction": waiting[-1] if waiting and not is_id_conflict else None,
+        "correction": waiting[-1] if waiting and not is_id_conflict and event.reason != Reason.ERASED else None,
         # It was unreadable and claimed no id, and the producer has since sent it again.
         "resent": taken[-1] if taken and event.state == State.DEAD and not event.fingerprint else None,
         "original": Event.objects.filter(replaced_by=event).values_list("pk", flat=True).first(),
