@@ -96,7 +96,9 @@ ENDINGS: dict[str, Meaning] = {
     Ending.RESTORED: Meaning(Look("Restored", "good", "restore"), "Dead again, and ready for a redrive.", "restored"),
     Ending.SKIPPED: Meaning(Look("Skipped", "good", "skip"), "The first missing range was given up.", "skipped"),
     Ending.EXTENDED: Meaning(Look("Extended", "good", "clock"), "The deadline was moved on.", "extended"),
-    Ending.DISCARDED: Meaning(Look("Discarded", "quiet", "discard"), "Set aside. Nothing was deleted.", "discarded"),
+    Ending.DISCARDED: Meaning(
+        Look("Discarded", "quiet", "discard"), "Set aside, and kept unless its aggregate is erased.", "discarded"
+    ),
     Ending.STALE: Meaning(Look("Stale", "quiet", "stale"), "The state was already newer or the same.", "stale"),
     Ending.PARKED: Meaning(Look("Parked", "warn", "pause"), "Waiting for an earlier version.", "parked"),
     Ending.HELD: Meaning(Look("Held", "warn", "pause"), "Waiting behind an earlier dead delivery.", "held"),

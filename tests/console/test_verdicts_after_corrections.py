@@ -1,9 +1,9 @@
-"""Verdicts name the right cause after an event is taken out, discarded or erased."""
+"""Verdicts stay true after an event is taken out, replaced or erased, and while a delivery is dead."""
 
 from ingest.models import Decision, Event
-from ingest.recovery import corrections, erasing
+from ingest.recovery import corrections, destinations, erasing
 from ingest.reports import verdicts
-from tests.console.pages import read
+from tests.console.pages import read, submit
 from tests.support.engine import event
 
 
@@ -45,3 +45,32 @@ def test_an_erased_event_has_no_correction(operator, plans):
     assert "A correction may be waiting" in read(operator, page).text
     erasing.erase(plans.name, "a", "root", "a request")
     assert "A correction may be waiting" not in read(operator, page).text
+
+
+def test_a_replaced_event_is_not_said_never_to_have_applied(operator, ledger, books):
+    ledger.send(event("a", 1), event("a", 1, "rival", data={"n": 5}))
+    ledger.redrive(ledger.event("rival"))
+    text = read(operator, f"/events/{ledger.event('a-1').pk}").text
+    assert "Applied, then displaced" in text and "not taken back" in text
+    assert "not applied" not in text and "nothing to do" not in text
+
+
+def test_an_aggregate_is_not_green_while_its_delivery_is_dead(operator, ledger, books, receiver):
+    receiver.answer = lambda message: 422
+    ledger.send(event("a", 1), event("a", 2))
+    ledger.deliver()
+    page = read(operator, "/streams/ledger/aggregate?id=a")
+    assert "dead delivery to books" in page.text and "nothing waits" not in page.text
+    assert "/dead-letters?stream=ledger&aggregate_id=a" in page.links()
+    ledger.discard(ledger.deliveries.first())
+    assert "nothing waits" in aggregate(operator, ledger)
+
+
+def test_a_redrive_names_the_paused_destination_that_it_waits_for(operator, ledger, books, receiver):
+    receiver.answer = lambda message: 422
+    ledger.send(event("a", 1))
+    ledger.deliver()
+    sentence = "Nothing is sent to books until it is resumed."
+    assert sentence not in submit(operator, "/operations/new", action="redrive").text
+    destinations.pause("books", "ada")
+    assert sentence in submit(operator, "/operations/new", action="redrive").text

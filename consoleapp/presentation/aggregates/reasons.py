@@ -55,6 +55,8 @@ class Standing:
     reset: Decision | None
     # A correction that an operator asked for could not be made.
     has_failed_refold: bool
+    # The destinations to which one of its deliveries is dead.
+    undelivered: Sequence[str]
 
     def name(self, event: Event) -> str:
         return shorten(label_of(event, self.policy), 48)
@@ -75,7 +77,11 @@ def explain(standing: Standing) -> Reason:
     reason, reset = _explain(standing), standing.reset
     if notes := list(_failing(standing)):
         reason = reason._replace(detail=" ".join([reason.detail, *notes]))
-    if reason.tone in ("good", "quiet") and (standing.verdict.failing or standing.has_failed_refold):
+    if standing.undelivered:
+        dead = f"It has a dead delivery to {' and to '.join(standing.undelivered)}."
+        reason = reason._replace(detail=f"{reason.detail} {dead}")
+    needs_attention = standing.verdict.failing or standing.has_failed_refold or standing.undelivered
+    if reason.tone in ("good", "quiet") and needs_attention:
         reason = reason._replace(tone="warn", icon="alert")
     elif reason.tone == "good" and standing.verdict.condition != Condition.SETTLED:
         reason = reason._replace(tone="busy", icon="clock", detail=f"{reason.detail} More waits for a worker.")
@@ -217,6 +223,8 @@ def _sequence(standing: Standing) -> Reason:
         return Reason("warn", "alert", title, " ".join(done))
     if verdict.failing:
         return Reason("warn", "alert", f"{stands}, and not all of its events are in its state", " ".join(done))
+    if standing.undelivered:
+        return Reason("warn", "alert", f"{stands}, but not all of it has been delivered", " ".join(done))
     waits = "nothing waits" if verdict.condition == Condition.SETTLED else "may be about to change"
     return Reason("good", "check", f"{stands}, and {waits}", " ".join(done))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ingest.models import Event, Gap, Operation, Stream
+from ingest.models import Delivery, Destination, Event, Gap, Operation, Stream
 from ingest.operations.words import Action
 from ingest.streams import configuration
 
@@ -30,6 +30,19 @@ def of_operation(operation: Operation) -> dict[str, str]:
     """For the streams of its next items. A discard or restore needs no worker."""
     if operation.action in (Action.DISCARD, Action.RESTORE, Action.EXTEND):
         return {}
-    items = operation.items.filter(outcome="").order_by("position").values_list("item_id", flat=True)
     subjects = (Gap if Action(operation.action).is_on_gaps else Event).objects
-    return among(set(subjects.filter(pk__in=list(items[:_ITEMS_LOOKED_AT])).values_list("stream", flat=True)))
+    return among(set(subjects.filter(pk__in=_next_items(operation)).values_list("stream", flat=True)))
+
+
+def paused_destinations(operation: Operation) -> list[str]:
+    """Those that keep a redrive's next deliveries waiting."""
+    if operation.action != Action.REDRIVE:
+        return []
+    wanted = Delivery.objects.filter(pk__in=_next_items(operation)).values("destination")
+    paused = Destination.objects.filter(name__in=wanted, paused=Destination.Pause.OPERATOR)
+    return list(paused.order_by("name").values_list("name", flat=True))
+
+
+def _next_items(operation: Operation) -> list[int]:
+    items = operation.items.filter(outcome="").order_by("position").values_list("item_id", flat=True)
+    return list(items[:_ITEMS_LOOKED_AT])

@@ -17,7 +17,7 @@ from consoleapp.presentation.links import aggregate_url
 from consoleapp.presentation.streams import stoppages
 from consoleapp.views.actions import act, latest_actions
 from consoleapp.views.screens import Screen, screen
-from ingest.models import AuditEntry, Baseline, Decision, Destination, Erasure, Event, Projection, Task
+from ingest.models import AuditEntry, Baseline, Decision, Delivery, Destination, Erasure, Event, Projection, Task
 from ingest.operations import actions
 from ingest.ordering.facts import Span
 from ingest.recovery import corrections
@@ -26,6 +26,7 @@ from ingest.reports import gaps, missing, verdicts
 from ingest.reports.history import MOST_DUPLICATES, History, Stretch, position, repeats
 from ingest.streams import Policy, configuration
 from ingest.values import exact_json
+from ingest.values.delivery import DeliveryState
 from ingest.values.lifecycle import State
 
 _RIVALS, _SKIPS, _DELIVERIES = 20, 100, 8
@@ -147,9 +148,14 @@ def _standing(
     verdict = verdicts.of_aggregate(history.stream, history.id)
     baseline = Baseline.objects.filter(stream=history.stream, aggregate_id=history.id).defer("state").first()
     gap, reset = next(iter(standing_gaps), None), history.decisions(Decision.Kind.RESET).order_by("pk").last()
-    return reasons.Standing(
-        policy, projection, winner, stretch.events, rivals, choice, verdict, gap, baseline, reset, has_failed_refold
-    )
+    facts = (policy, projection, winner, stretch.events, rivals, choice, verdict, gap, baseline, reset)
+    return reasons.Standing(*facts, has_failed_refold, _undelivered(history, policy))
+
+
+def _undelivered(history: History, policy: Policy | None) -> list[str]:
+    names = [one.name for one in policy.destinations] if policy else []
+    dead = Delivery.objects.filter(destination__in=names, aggregate_id=history.id, state=DeliveryState.DEAD)
+    return sorted(dead.filter(stream=history.stream).values_list("destination", flat=True).distinct())
 
 
 def _history(history: History, stretch: Stretch, standing: reasons.Standing, mask: Mask) -> dict[str, Any]:

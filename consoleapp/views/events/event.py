@@ -66,6 +66,7 @@ def standing(event: Event) -> dict[str, Any]:
     verdict = verdicts.of_event(event)
     context: dict[str, Any] = {"event": event, "policy": policy, "verdict": verdict, "behind": None, "holds": None}
     context["is_partial"] = policy is not None and partial.is_used(policy)
+    context["was_applied"] = event.state == State.STALE and event.attempts.filter(outcome=Outcome.APPLIED).exists()
     if event.state in (State.PARKED, State.RETRYING, State.DEAD) and (gap := _gap(event)):
         waits = event.state == State.PARKED or event.reason == Reason.GAP_TIMEOUT
         if waits or gap.holder_id == event.pk:

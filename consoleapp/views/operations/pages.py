@@ -45,6 +45,7 @@ def operation(screen: Screen, pk: int) -> HttpResponse:
         time_left=operation.rate and words.roughly(timedelta(seconds=1 + left / operation.rate)),
         timed_out=operation.status == Status.PREVIEW and timed_out(operation).exists(),
         stoppages={} if is_over else stoppages.of_operation(operation),
+        paused_destinations=[] if is_over else stoppages.paused_destinations(operation),
         scope=_scope(screen, selection),
         actions=list(operation.audit.order_by("-id")[:20]),
         every=1 if is_moving else None if is_over else 5,
