@@ -1,6 +1,6 @@
 """For the few operators' decisions that write a projection themselves.
 
-Locks are always taken in this order: replays, the stream, leases, destinations, events, gaps, deliveries.
+Locks are always taken in this order: operations, replays, the stream, leases, destinations, events, gaps, deliveries.
 """
 
 from collections.abc import Collection, Iterable

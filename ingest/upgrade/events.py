@@ -5,6 +5,7 @@ from heapq import nlargest
 
 from django.utils import timezone
 
+from ingest.apply import traces
 from ingest.apply.scrubbing import scrub
 from ingest.models import Decision, Event, Gap, Payload, Projection, Task
 from ingest.models.upgrades import Rebuild
@@ -90,6 +91,7 @@ def _note(policy: Policy, moves: Iterator[tuple[str, str]] | Collection[tuple[st
 def _move(policy: Policy, seen: Sequence[Event], today: dict[int, Reading]) -> None:
     name, now = policy.name, timezone.now()
     touched = {id for event in seen for id in (event.aggregate_id, today[event.pk].aggregate_id)}
+    traces.lock_filters(name)  # `scrub` needs them, and they come first
     exclusion.keep_replays_still(name)
     exclusion.keep_workers_out(name, touched)
     locked = Event.objects.filter(pk__in=[event.pk for event in seen]).order_by("pk").select_for_update()

@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 from django.utils import timezone
 
 from ingest import ordering
-from ingest.apply import failed_corrections, loading, writing
+from ingest.apply import failed_corrections, loading, traces, writing
 from ingest.apply.claiming import Batch
 from ingest.apply.payloads import Payloads
 from ingest.apply.projecting import StreamProjector
@@ -36,6 +36,7 @@ def rebuild_some(policy: Policy) -> bool:
     pending = Rebuild.objects.filter(stream=policy.name)
     if not (ids := list(pending.order_by("aggregate_id").values_list("aggregate_id", flat=True).distinct()[:_STEP])):
         return False
+    traces.lock_filters(policy.name)  # `scrub` needs them, and they come first
     exclusion.keep_replays_still(policy.name)
     stream = exclusion.keep_workers_out(policy.name, ids)
     batch = Batch(policy, stream.generation, revision_floor=stream.revision_floor)
