@@ -31,40 +31,48 @@ def accept(letter: Event, actor: str, boundary: datetime | None = None) -> None:
     boundary, now = boundary or default_boundary(letter), timezone.now()
     if not old_time <= boundary < new_time:
         raise BadRequest(f"The boundary must lie between {old_time.isoformat()} and {new_time.isoformat()}.")
-    is_later = Q(occurred_at__gt=boundary) | Q(occurred_at=None, received_at__gt=boundary)
-    later = _history(letter).filter(is_later)
+    later = after(boundary, letter.stream, letter.aggregate_id, letter.epoch)
     live = Projection.objects.live(letter.stream).filter(aggregate_id=letter.aggregate_id)
     current_moves = live.filter(epoch=letter.epoch, occurred_at__gt=boundary).exists()
     if not current_moves and later.filter(state=State.APPLIED).exists():
         raise Conflict("Events after this boundary were applied before the current one. Choose a later boundary.")
 
-    of_aggregate = {"stream": letter.stream, "aggregate_id": letter.aggregate_id}
-    Decision.objects.filter(**of_aggregate, epoch=letter.epoch, event__in=later).update(epoch=F("epoch") + 1)
-    Decision.objects.create(
-        **of_aggregate,
-        kind=Decision.Kind.RESET,
-        epoch=letter.epoch,
-        boundary=boundary,
-        event=letter,
-        actor=actor,
-        at=now,
-    )
     # These may belong before an event of the new epoch that is already applied, and a redrive can put them there.
     misplaced = Q(state=State.DEAD, reason__in=_PLACED) | Q(state=State.STALE) | Q(state=State.PARKED, reason=UNJUDGED)
     requeuing.requeue(letter.stream, later.filter(misplaced), now, trigger=Trigger.REDRIVE)
     unsettled = Q(state=State.DEAD, reason=Reason.VERSION_RESET) | Q(pk=letter.pk, state=State.DEAD) | requeuing.WAITING
     requeuing.requeue(letter.stream, _history(letter).filter(unsettled), now)
-    later.update(epoch=F("epoch") + 1)
+    begin_epoch(letter, boundary, actor, now)
+    own = {"stream": letter.stream, "aggregate_id": letter.aggregate_id, "epoch": letter.epoch}
     for table in (Baseline, RemovedEvent):
-        table.objects.filter(**of_aggregate, epoch=letter.epoch, occurred_at__gt=boundary).update(epoch=F("epoch") + 1)
+        table.objects.filter(**own, occurred_at__gt=boundary).update(epoch=F("epoch") + 1)
     if current_moves:
         live.update(epoch=F("epoch") + 1, revision=revisions.raised(letter.stream), updated_at=now)
-    tasks.look_again(letter.stream, [letter.aggregate_id])
+
+
+def after(boundary: datetime, stream: str, aggregate_id: str, epoch: int) -> QuerySet[Event]:
+    """The events that a reset at this boundary moves into the next epoch."""
+    is_later = Q(occurred_at__gt=boundary) | Q(occurred_at=None, received_at__gt=boundary)
+    return _of_epoch(stream, aggregate_id, epoch).filter(is_later)
+
+
+def begin_epoch(event: Event, boundary: datetime, actor: str, now: datetime) -> None:
+    """Record the reset of this event's epoch, and move the later events and the decisions about them."""
+    own = {"stream": event.stream, "aggregate_id": event.aggregate_id, "epoch": event.epoch}
+    later = after(boundary, event.stream, event.aggregate_id, event.epoch)
+    Decision.objects.filter(**own, event__in=later).update(epoch=F("epoch") + 1)
+    Decision.objects.create(**own, kind=Decision.Kind.RESET, boundary=boundary, event=event, actor=actor, at=now)
+    later.update(epoch=F("epoch") + 1)
+    tasks.look_again(event.stream, [event.aggregate_id])
+
+
+def _of_epoch(stream: str, aggregate_id: str, epoch: int) -> QuerySet[Event]:
+    events = Event.objects.filter(stream=stream, aggregate_id=aggregate_id, epoch=epoch)
+    return events.filter(version__isnull=False, fingerprint__isnull=False)
 
 
 def _history(letter: Event) -> QuerySet[Event]:
-    events = Event.objects.filter(stream=letter.stream, aggregate_id=letter.aggregate_id, epoch=letter.epoch)
-    return events.filter(version__isnull=False, fingerprint__isnull=False)
+    return _of_epoch(letter.stream, letter.aggregate_id, letter.epoch)
 
 
 def may_be_reset(letter: Event) -> bool:

@@ -4,13 +4,13 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from ingest.models import Alert, Decision, Event, Projection, StaleRun
-from ingest.recovery import audit, policies
+from ingest.models import Alert, Event, Projection, StaleRun
+from ingest.recovery import audit, policies, resets
 from ingest.recovery.errors import Conflict, NotFound
-from ingest.store import exclusion, requeuing, tasks
+from ingest.store import exclusion, requeuing
 from ingest.values.lifecycle import Reason, State
 
 
@@ -30,13 +30,7 @@ def preview(alert: Alert) -> Reset:
     if alert.closed_at or not run or not current or (run.epoch, run.version) != (current.epoch, current.version):
         raise Conflict("This alert has closed, or its aggregate has moved on.")
     boundary = run.started_at - timedelta(microseconds=1)
-    later = Event.objects.filter(
-        Q(occurred_at__gt=boundary) | Q(occurred_at=None, received_at__gt=boundary),
-        **of_aggregate,
-        epoch=current.epoch,
-        version__isnull=False,
-        fingerprint__isnull=False,
-    )
+    later = resets.after(boundary, alert.stream, alert.aggregate_id, current.epoch)
     highest = later.filter(state=State.STALE).order_by("version").last()
     if highest is None or later.filter(state=State.APPLIED).exists():
         raise Conflict(
@@ -52,22 +46,11 @@ def accept(pk: int, actor: str, note: str = "") -> None:
     name, now = policies.active(alert.stream).name, timezone.now()
     if exclusion.keep_workers_out(name, [alert.aggregate_id]).unsettled:
         raise Conflict("Settle this stream's policy change first.")
-    current, boundary, later, highest = preview(alert)
+    _, boundary, later, highest = preview(alert)
     of_aggregate = {"stream": name, "aggregate_id": alert.aggregate_id}
     audit.record(actor, "accept_reset", audit.check_note(note), **of_aggregate, detail=alert.kind)
-    Decision.objects.filter(**of_aggregate, epoch=current.epoch, event__in=later).update(epoch=F("epoch") + 1)
-    Decision.objects.create(
-        **of_aggregate,
-        kind=Decision.Kind.RESET,
-        epoch=current.epoch,
-        boundary=boundary,
-        event=highest,
-        actor=actor,
-        at=now,
-    )
     judged_by_epoch = Q(state=State.STALE) | Q(state=State.DEAD, reason=Reason.VERSION_CONFLICT)
     requeuing.requeue(name, later.filter(judged_by_epoch), now)
-    later.update(epoch=F("epoch") + 1)
-    tasks.look_again(name, [alert.aggregate_id])
+    resets.begin_epoch(highest, boundary, actor, now)
     StaleRun.objects.filter(**of_aggregate).delete()
     Alert.objects.filter(pk=pk).update(closed_at=now)
