@@ -50,7 +50,7 @@ def needs_replay(stream: Stream) -> bool:
 def changed_keys(stream: Stream) -> list[str]:
     """Where the active policy differs from the one that the live projection was ordered under."""
     today = Policy.order_of(stream.policy)
-    return [key for key, value in today.items() if stream.order.get(key) != value]
+    return [key for key in today | stream.order if stream.order.get(key) != today.get(key)]
 
 
 def settle(policy: Policy) -> None:

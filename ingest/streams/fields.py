@@ -70,6 +70,13 @@ class Fields(Table):
         today = {name: place for name, place in self._preset.places.items() if getattr(self, name) is None}
         return format1.where_masked(today, former, self._masks)
 
+    @property
+    def masks_over_ids(self) -> list[str]:
+        """Those that cause `around_masks`. Adding or removing one changes how the stream is ordered."""
+        reads = [path for place in self.around_masks.values() for path in place.reads]
+        found = (mask for mask in self._masks if any(masks.overlaps(mask, path) for path in reads))
+        return sorted(".".join(step or "*" for step in mask) for mask in found)
+
     @cached_property
     def places(self) -> dict[str, tuple[Expression | Derived, ...]]:
         """For each field, the places that are tried in turn."""

@@ -38,6 +38,8 @@ def _start(policy: Policy) -> None:
         # Workers read what waits again.
         Task.objects.filter(stream=policy.name).exclude(event=None).update(read_under=0)
         stream.read_under = 0
+        # Under format 1 these masks changed no reading.
+        stream.order |= {key: masks for key, masks in Policy.order_of(stream.policy).items() if key == "mask"}
         steps.begin(stream)
     else:
         Upgrade.objects.filter(stream=policy.name).update(finished_at=now)

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from ingest.models import Stream
+from ingest.recovery import policies
 from ingest.streams import ConfigError
 from tests.senders.requests import GITHUB, NOON, OPEN, stripe_event
 
@@ -69,3 +71,12 @@ def test_a_masked_status_does_not_move_a_version(inbox):
 def test_a_place_that_was_always_read_is_still_refused(inbox, mask):
     with pytest.raises(ConfigError, match="which every role sees"):
         inbox(GITHUB, f'mask = ["body.member", "{mask}"]')
+
+
+@pytest.mark.parametrize(("mask", "changed"), [("body.data.object.customer", ["mask"]), ("body.data.object.email", [])])
+def test_adding_a_mask_that_changes_ids_is_a_change_of_ordering(inbox, mask, changed):
+    stream = inbox('preset = "stripe"', OPEN)
+    stream.send(BALANCE)
+    inbox('preset = "stripe"', OPEN, f'mask = "{mask}"', name=stream.name)
+    row = Stream.objects.get(name=stream.name)
+    assert (row.unsettled, policies.changed_keys(row)) == (bool(changed), changed)

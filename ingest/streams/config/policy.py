@@ -127,9 +127,13 @@ class Policy(Table):
     @staticmethod
     def order_of(dumped: dict[str, Any]) -> dict[str, Any]:
         """The keys that say how a stream is ordered. Two projections that differ in them cannot be mixed."""
-        return {key: dumped[key] for key in _ORDER_KEYS} | {
-            f"fields.{key}": dumped["fields"][key] for key in _ORDER_FIELDS
-        }
+        order = {key: dumped[key] for key in _ORDER_KEYS}
+        order |= {f"fields.{key}": dumped["fields"][key] for key in _ORDER_FIELDS}
+        if dumped["preset"] and dumped["mask"]:
+            named = Fields(**{name: place for name, place in dumped["fields"].items() if place})
+            if over_ids := named.over(presets.find(dumped["preset"]), dumped["mask"]).masks_over_ids:
+                order["mask"] = over_ids
+        return order
 
     @cached_property
     def order(self) -> dict[str, Any]:
