@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ingest.ordering.facts import Event
 from ingest.ordering.turn import Turn
-from ingest.values.lifecycle import UNJUDGED, Reason
+from ingest.values.lifecycle import UNJUDGED, Reason, Staleness, State
 
 
 class Boundary(NamedTuple):
@@ -32,7 +32,10 @@ def is_caught(turn: Turn, event: Event) -> bool:
     if event.epoch != current.epoch or event.version == current.version:
         return False
     is_lower = event.position < current.position
-    disagreement = (event.occurred_at - current.occurred_at) * (1 if is_lower else -1)
+    if is_lower:
+        disagreement = event.occurred_at - current.occurred_at
+    else:
+        disagreement = min([current.occurred_at, *_corrected_times(turn)]) - event.occurred_at
     if disagreement > skew:
         cause = "The producer may have started counting again."
     elif disagreement >= timedelta() and _has_moved(turn, event):
@@ -69,6 +72,17 @@ def is_held(turn: Turn, event: Event) -> bool:
 def _skew(turn: Turn, event: Event) -> timedelta | None:
     """None if this event is no reset, whatever its time."""
     return None if turn.aggregate.is_settled or event.pk in turn.aggregate.no_reset else turn.policy.clock_skew
+
+
+def _corrected_times(turn: Turn) -> list[datetime]:
+    """When the events occurred whose place the current one took. A correction may carry the time when it was made."""
+    return [
+        twin.occurred_at
+        for twin in (turn.twins(turn.head) if turn.head else [])
+        if twin.occurred_at
+        and (twin.state == State.DISCARDED or twin.reason == Staleness.REPLACED)
+        and twin.reason not in (Reason.VERSION_CONFLICT, Reason.VERSION_RESET)
+    ]
 
 
 def _has_moved(turn: Turn, event: Event) -> bool:

@@ -180,3 +180,26 @@ def test_second_correction_stays_a_conflict(inbox):
     stream.discard(stream.letter(reason="validation_failed"))
     stream.discard(stream.letter(external_id="fix20"))
     assert stream.seen("a") == [10]
+
+
+def send_a_correction_made_hours_later(stream, next_at):
+    stream.send(event("a", 1, occurred_at="2026-03-01T08:01:00Z"))
+    stream.send(event("a", 2, data={"reject": True}, occurred_at="2026-03-01T08:02:00Z"))
+    stream.send(event("a", 3, occurred_at=next_at))
+    stream.send(event("a", 2, "fix", occurred_at=NOON))
+
+
+@pytest.mark.parametrize("action", ["discard", "redrive"])
+def test_correction_with_its_own_time_makes_no_reset_of_the_next_event(inbox, action):
+    stream = inbox(SEQUENCE)
+    send_a_correction_made_hours_later(stream, "2026-03-01T08:03:00Z")
+    getattr(stream, action)(stream.event("a-2" if action == "discard" else "fix"))
+    assert (stream.seen("a"), stream.reasons()) == ([1, 2, 3], [])
+
+
+def test_event_from_before_the_corrected_one_is_still_a_reset(inbox):
+    stream = inbox(SEQUENCE)
+    send_a_correction_made_hours_later(stream, "2026-03-01T04:00:00Z")
+    stream.discard(stream.event("a-2"))
+    assert "version_reset" in stream.reasons()
+    assert 3 not in stream.seen("a")
