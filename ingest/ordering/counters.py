@@ -17,8 +17,11 @@ def takes_its_version(turn: Turn, event: Event) -> bool:
     if ((twins or removed) and _came_before(turn, event, twins, removed)) or resets.is_caught(turn, event):
         return False
     if (twins or removed) and event.pk not in turn.aggregate.chosen and (others := rivals(turn, event) or removed):
-        detail = f"Version {event.version} already came as {_name(others[0])}, with other content."
-        turn.dead(event, Reason.VERSION_CONFLICT, detail)
+        if _was_redriven_with(turn, event, rival := others[0]):
+            turn.stale(event, Staleness.REPLACED, f"An operator gave version {event.version} to {_name(rival)}.")
+        else:
+            detail = f"Version {event.version} already came as {_name(rival)}, with other content."
+            turn.dead(event, Reason.VERSION_CONFLICT, detail)
         return False
     return True
 
@@ -66,6 +69,12 @@ def _came_before(turn: Turn, event: Event, twins: list[Event], removed: list[Rem
     if not resets.is_caught_repeating(turn, event, times):
         turn.stale(event, Staleness.REPEAT, f"Same content as {_name(originals[0])}, under a new id.")
     return True
+
+
+def _was_redriven_with(turn: Turn, event: Event, rival: Event | Removed) -> bool:
+    """A failed event and its correction, redriven together: the correction counts, as if it had been redriven alone."""
+    is_chosen = isinstance(rival, Event) and rival.pk in turn.aggregate.chosen and rival.trigger == Trigger.REDRIVE
+    return is_chosen and event.trigger == Trigger.REDRIVE
 
 
 def _removed(turn: Turn, event: Event) -> list[Removed]:

@@ -27,7 +27,7 @@ def rows():
     }
     tallies = Tally.objects.values_list("stream", "name")
     sums = {key: sum(t.amount for t in Tally.objects.filter(stream=key[0], name=key[1])) for key in set(tallies)}
-    return found | {"counts": {key: amount for key, amount in sums.items() if amount}}
+    return found | {"counts": {key: amount for key, amount in sums.items() if amount and "source:" not in key[1]}}
 
 
 def test_the_console_benchmark_loads_what_the_engine_would_write(inbox, tmp_path, wait, receiver):

@@ -1,1 +1,5 @@
 """The main property test: a state machine sends events and acts as an operator, and a model judges the result."""
+
+import pytest
+
+pytest.register_assert_rewrite("tests.machine.machine", "tests.machine.model")

@@ -33,6 +33,8 @@ arrivals = st.tuples(names, st.integers(1, 5), st.sampled_from(FLAWS), st.sample
 
 def produce(rules, name, version, flaw, life):
     """The same arguments give the same event, and a producer that counts again repeats its odd amounts."""
+    # Between two events of one id and version only a digest could decide a tie.
+    flaw = "rival" if flaw == "same id" and rules.has_ties else flaw
     n = (
         version
         + {"rival": 100, "same id": 200, "rejected": 300, "fails": 400}.get(flaw, 0)

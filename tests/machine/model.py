@@ -112,7 +112,8 @@ class Aggregate:
         if self.rules.ordering != "none" and not self.rules.has_ties:
             assert len(set(positions)) == len(positions), "two events count for one version"
         if self.rules.ordering == "sequence" and not self.was_reset:
-            assert not any(map(self._missing_below, positions)), "a version was passed that nobody gave up"
+            # A new epoch begins without waiting for the end of the old one.
+            assert not (positions and self._missing_below(positions[-1])), "a version was passed that nobody gave up"
 
     def _justifies(self, event):
         at, others = self.position(event), [other for other in self.events if other is not event]

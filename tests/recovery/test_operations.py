@@ -193,3 +193,15 @@ def test_preview_under_latest_says_what_then_happens(inbox, wait):
         running.step(), stream.work(), wait(seconds=1)
     operation.refresh_from_db()
     assert (operation.preview, operation.outcomes) == ({"apply": 3}, {"applied": 3})
+
+
+def test_failed_event_that_is_redriven_with_its_correction_gives_way(inbox, wait):
+    stream = inbox(SEQUENCE)
+    stream.send(event("a", 1, data={"reject": True}), event("a", 1, "corrected", data={"n": 10}), event("a", 2))
+    operation = control.create(Action.REDRIVE, Selection(stream=stream.name), "tester")
+    control.start(operation.pk, "tester")
+    for _ in range(3):
+        running.step(), stream.work(), wait(seconds=1)
+    operation.refresh_from_db()
+    assert (operation.preview, operation.outcomes) == ({"apply": 1, "stale": 1}, {"applied": 1, "stale": 1})
+    assert stream.seen("a") == [10, 2]
