@@ -8,16 +8,16 @@ from typing import Any
 from django.core.wsgi import get_wsgi_application
 from django.urls import get_resolver
 
-from ingest.values import garbage
+from ingest import processes
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "consoleapp.settings")
 _handler = get_wsgi_application()
 _ = get_resolver().url_patterns  # import the views now, not in the first requests' threads at once
-garbage.collect_less_often()
+processes.collect_less_often()
 # Their models can be imported only now.
-import_module("ingest.alerts.lookout").start()
-_intake = import_module("ingest.intake.asgi")
-_site = import_module("consoleapp.serving.bridge").Bridge(_handler)
+import_module("ingest.alerts.watchdog").start()
+_intake = import_module("ingest.sources.http.asgi")
+_site = import_module("consoleapp.serve.bridge").Bridge(_handler)
 
 
 async def application(scope: Mapping[str, Any], receive: Any, send: Any) -> None:

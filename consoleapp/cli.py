@@ -18,8 +18,8 @@ from consoleapp.embedded import SetupError, servers
 from consoleapp.embedded.folder import DataFolder
 from consoleapp.embedded.scratch import throwaway
 from consoleapp.installed import APPS
-from consoleapp.serving import schema
-from ingest.store import requirements
+from consoleapp.serve import schema
+from ingest.db import requirements
 
 # These leave the user's data alone: the first need no server, the second get a scratch folder in its place.
 SERVERLESS = {"check", "diffsettings", "findstatic", "init", "policies", "test_alerts"}

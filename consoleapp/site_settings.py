@@ -70,7 +70,7 @@ AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_DISABLE_ACCESS_LOG = True
 AXES_ENABLE_ADMIN = False
-AXES_LOCKOUT_CALLABLE = "consoleapp.views.access.signing_in.locked_out"
+AXES_LOCKOUT_CALLABLE = "consoleapp.access.sign_in.locked_out"
 
 # Cookies ignore ports, so Django's usual names would sign a developer out of their other sites on localhost.
 SESSION_COOKIE_NAME = "inorder_session"

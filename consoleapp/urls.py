@@ -3,15 +3,15 @@ from inspect import unwrap
 from django.urls import include, path
 from django.views import defaults
 
+from consoleapp.api.metrics import metrics
 from consoleapp.hosting.assets import asset
-from consoleapp.views.metrics import metrics
 from ingest.apps import is_hosted
 
 urlpatterns = [
     path("", include("ingest.urls")),
     path("metrics", metrics, name="inorder-metrics"),
     path("api/", include("consoleapp.api.urls")),
-    path("", include("consoleapp.views.urls")),
+    path("", include("consoleapp.screens")),
 ]
 if is_hosted():
     urlpatterns.append(path("static/<path:path>", asset, name="inorder-asset"))

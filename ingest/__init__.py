@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ingest.values.errors import Invalid
 
 if TYPE_CHECKING:
-    from ingest.intake.accept import Receipt
+    from ingest.inbox.accept import Receipt
 
 __all__ = ["Invalid", "accept"]
 
@@ -16,9 +16,9 @@ Event = Mapping[str, Any] | bytes
 def accept(stream: str, events: Event | Iterable[Event], headers: Mapping[str, str] | None = None) -> "Receipt":
     """Store one event or several, in the caller's transaction if there is one. No signature is checked."""
     # Imported late, since Django imports this package before models can be loaded.
-    from ingest.alerts import lookout
-    from ingest.intake import direct
+    from ingest.alerts import watchdog
+    from ingest.sources import direct
 
     receipt = direct.accept(stream, events, headers or {})
-    lookout.start_in_host()
+    watchdog.start_in_host()
     return receipt

@@ -6,13 +6,14 @@ from datetime import datetime
 from django.db import transaction
 from django.utils import timezone
 
-from ingest.delivery import outbox
+from ingest import audit
+from ingest.destinations import outbox
 from ingest.models import Delivery, Destination, Gap, PolicyChange, Projection, Replay, Stream, upgrades
 from ingest.models.replays import ReplayStatus
 from ingest.models.upgrades import Upgrade
-from ingest.recovery import audit, policies
-from ingest.replay import ending
-from ingest.store import exclusion, revisions, rollbacks, tasks, wake
+from ingest.policies import stored_policies
+from ingest.replay import cleanup
+from ingest.store import locks, revisions, rollbacks, tasks, wake
 from ingest.streams import ConfigError, Policy, configuration
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.upgrade import streams
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 def activate() -> None:
     rollbacks.check()  # from now on, a copy of this database can be told from it
     upgrades.load_default_epochs()
-    ending.outdate_other_code()
+    cleanup.outdate_other_code()
     for name, policy in sorted(configuration().streams.items()):
         active = {"policy": policy.model_dump(mode="json"), "digest": policy.digest, "activated_at": timezone.now()}
         first = {
@@ -36,8 +37,8 @@ def activate() -> None:
         if upgrade := Upgrade.objects.filter(stream=name).first():
             stream = streams.carry_forward(upgrade, policy)
         if stream.digest != policy.digest:
-            exclusion.keep_replays_still(name)
-            _change(exclusion.keep_workers_out(name), policy)
+            locks.keep_replays_still(name)
+            _change(locks.keep_workers_out(name), policy)
         if (stream.digest, stream.policy) != (policy.digest, active["policy"]):
             Stream.objects.filter(name=name).update(**active)
         _note_change(policy)
@@ -83,7 +84,7 @@ def _change(stream: Stream, policy: Policy) -> None:
         Stream.objects.filter(name=stream.name).update(read_under=0)
     unsettled = stream.order != policy.order
     if unsettled and not (policy.projector_name and Projection.objects.live(stream.name).exists()):
-        policies.settle(policy)
+        stored_policies.settle(policy)
     else:
         Stream.objects.filter(name=stream.name).update(unsettled=unsettled)
     if stream.policy["on_gap_timeout"] != policy.on_gap_timeout:

@@ -29,7 +29,7 @@ class IngestConfig(GuestConfig):
     verbose_name = "Inorder"
 
     def ready(self) -> None:
-        from ingest.store import sessions
+        from ingest.db import sessions
 
         if not is_hosted():
             sessions.begin()

@@ -4,15 +4,15 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.views.decorators.cache import never_cache
 
-from ingest.alerts import lookout
-from ingest.intake import views
+from ingest.alerts import watchdog
+from ingest.sources.http import views
 
 
 @wraps(views.receive)
 def receive(request: HttpRequest, stream: str) -> HttpResponse:
     response = views.receive(request, stream)
     if request.method == "POST" and response.status_code < 300:
-        lookout.start_in_host()
+        watchdog.start_in_host()
     return response
 
 

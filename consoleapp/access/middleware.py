@@ -11,7 +11,7 @@ from django.urls import resolve
 from django.utils.deprecation import MiddlewareMixin
 
 from consoleapp.access import roles, sessions
-from consoleapp.hosting.rendering import render
+from consoleapp.hosting.templates import render
 from ingest.apps import is_hosted
 
 Handler = Callable[[HttpRequest], HttpResponseBase]

@@ -16,9 +16,10 @@ from django.utils import timezone
 from consoleapp.access import lockout
 from consoleapp.access.roles import membership, role_of_user
 from consoleapp.models import Member, Role, Token
+from ingest import audit
 from ingest.apps import is_hosted
-from ingest.recovery import BadRequest, Conflict, NotFound, audit
-from ingest.store import sql
+from ingest.db import sql
+from ingest.values.errors import BadRequest, Conflict, NotFound
 from ingest.values.exact_json import is_storable
 
 

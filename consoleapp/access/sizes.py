@@ -9,7 +9,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
-from consoleapp.hosting.rendering import render
+from consoleapp.hosting.templates import render
 from ingest.values.bodies import MAX_BYTES
 
 

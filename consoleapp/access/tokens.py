@@ -13,7 +13,8 @@ from django.utils.crypto import constant_time_compare
 from consoleapp.access import people
 from consoleapp.access.roles import Caller, role_of_user
 from consoleapp.models import Role, Token
-from ingest.recovery import BadRequest, Conflict, NotFound, audit
+from ingest import audit
+from ingest.values.errors import BadRequest, Conflict, NotFound
 
 LONGEST_NAME = 100
 # So that busy callers do not all queue on one row.

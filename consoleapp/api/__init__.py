@@ -1,1 +1,1 @@
-"""The JSON API. Like the screens, it only calls `ingest.reports` and `ingest.recovery`."""
+"""What all API calls share. The calls themselves lie with their screens."""

@@ -7,10 +7,10 @@ from ninja import Schema
 from pydantic import Field, ValidationError
 
 from consoleapp.api.shapes import Id, Text
+from ingest.deadletters.selection import Selection
 from ingest.models import Cause, Destination, Stream
-from ingest.recovery import BadRequest
-from ingest.reports.letters import Selection
 from ingest.values.delivery import DeliveryOutcome
+from ingest.values.errors import BadRequest
 from ingest.values.lifecycle import Reason
 
 _KNOWN: dict[str, Callable[[], Iterable[str]]] = {

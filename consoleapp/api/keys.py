@@ -8,7 +8,7 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import NinjaAPI
 
-from ingest.recovery import BadRequest
+from ingest.values.errors import BadRequest
 from ingest.values.exact_json import quote
 
 Node = dict[str, Any]

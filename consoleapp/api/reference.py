@@ -14,7 +14,7 @@ from consoleapp.access.middleware import turn_away
 from consoleapp.access.roles import Role
 from consoleapp.api.auth import TokenAuth
 from consoleapp.api.root import UNKNOWN_TOKEN, api
-from consoleapp.hosting.rendering import render
+from consoleapp.hosting.templates import render
 
 Node = dict[str, Any]
 View = Callable[[HttpRequest], HttpResponse]

@@ -11,27 +11,24 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError
 from ninja.renderers import BaseRenderer
 
-from consoleapp.api import (
-    access,
-    alerts,
-    causes,
-    deliveries,
-    destinations,
-    events,
-    gaps,
-    imports,
-    keys,
-    letters,
-    operations,
-    policies,
-    records,
-    replays,
-    search,
-    streams,
-)
+from consoleapp.access import api as access_api
+from consoleapp.alerts import api as alert_api
+from consoleapp.api import keys
 from consoleapp.api.auth import TokenAuth
-from ingest import recovery
+from consoleapp.audit import api as audit_api
+from consoleapp.destinations import api as destination_api
+from consoleapp.destinations import deliveries_api
+from consoleapp.events import api as event_api
+from consoleapp.letters import api as letter_api
+from consoleapp.letters import causes_api
+from consoleapp.operations import api as operation_api
+from consoleapp.parked import api as parked_api
+from consoleapp.replays import api as replay_api
+from consoleapp.search import api as search_api
+from consoleapp.streams import api as stream_api
+from consoleapp.streams import imports_api, policy_api
 from ingest.values import exact_json
+from ingest.values.errors import BadRequest, Conflict, NotFound
 
 UNKNOWN_TOKEN = "Send a valid API token as Authorization: Bearer TOKEN."
 _AWAY = "The database is away. Try again."
@@ -70,21 +67,21 @@ api = NinjaAPI(
     openapi_url=None,
 )
 keys.refuse_unknown(api)
-api.add_router("/streams", streams.router)
-api.add_router("/streams", policies.router)
-api.add_router("/streams", imports.router)
-api.add_router("/dead-letters", letters.router)
-api.add_router("/causes", causes.router)
-api.add_router("/gaps", gaps.router)
-api.add_router("/operations", operations.router)
-api.add_router("/replays", replays.router)
-api.add_router("/alerts", alerts.router)
-api.add_router("/events", events.router)
-api.add_router("/search", search.router)
-api.add_router("/destinations", destinations.router)
-api.add_router("/deliveries", deliveries.router)
-api.add_router("", records.router)
-api.add_router("", access.router)
+api.add_router("/streams", stream_api.router)
+api.add_router("/streams", policy_api.router)
+api.add_router("/streams", imports_api.router)
+api.add_router("/dead-letters", letter_api.router)
+api.add_router("/causes", causes_api.router)
+api.add_router("/gaps", parked_api.router)
+api.add_router("/operations", operation_api.router)
+api.add_router("/replays", replay_api.router)
+api.add_router("/alerts", alert_api.router)
+api.add_router("/events", event_api.router)
+api.add_router("/search", search_api.router)
+api.add_router("/destinations", destination_api.router)
+api.add_router("/deliveries", deliveries_api.router)
+api.add_router("", audit_api.router)
+api.add_router("", access_api.router)
 
 
 def _answer_with(kind: type[Exception], status: int, detail: str = "") -> None:
@@ -95,10 +92,10 @@ def _answer_with(kind: type[Exception], status: int, detail: str = "") -> None:
 
 _answer_with(AuthenticationError, 401, UNKNOWN_TOKEN)
 _answer_with(Http404, 404)
-_answer_with(recovery.NotFound, 404)
-_answer_with(recovery.Conflict, 409)
+_answer_with(NotFound, 404)
+_answer_with(Conflict, 409)
 _answer_with(RequestDataTooBig, 413, "A call may hold at most 2.5 MiB. Send less at once.")
-_answer_with(recovery.BadRequest, 422)
+_answer_with(BadRequest, 422)
 _answer_with(SuspiciousOperation, 400)
 _answer_with(PermissionDenied, 403, "You may not do that.")
 _answer_with(InterfaceError, 503, _AWAY)

@@ -11,7 +11,9 @@ from django.urls.converters import PathConverter
 from ninja import Schema
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainValidator
 
-from ingest.reports.scanning import Scan
+from consoleapp.access.masks import Mask
+from ingest.db.scans import Scan
+from ingest.models import Attempt, DeliveryAttempt
 from ingest.values import durations, times
 
 
@@ -90,3 +92,24 @@ def scanned(found: Scan[Row], present: Callable[[Row], Any]) -> dict[str, Any]:
 
 def download(body: bytes) -> HttpResponse:
     return HttpResponse(body, content_type="application/octet-stream", headers={"Content-Disposition": "attachment"})
+
+
+class AttemptOut(Schema):
+    outcome: str
+    trigger: str
+    at: datetime
+    duration_ms: float | None
+    detail: str
+    trace: str
+    status: int | None
+    response: str
+    delivery_id: int | None
+
+
+def present(mask: Mask, attempt: Attempt | DeliveryAttempt) -> dict[str, Any]:
+    plain = ("outcome", "trigger", "at", "duration_ms", "status", "delivery_id")
+    return (
+        {key: getattr(attempt, key, None) for key in plain}
+        | {key: mask.text(getattr(attempt, key, "")) for key in ("trace", "response")}
+        | {"detail": mask.text(attempt.detail, attempt.outcome)}
+    )

@@ -14,7 +14,7 @@ from psycopg.sql import SQL, Identifier
 
 from consoleapp.backup import tools
 from consoleapp.embedded import SetupError
-from ingest.store import sql
+from ingest.db import sql
 
 # As `pg_restore --list` prints it. The last part is the name, a space and the owner, who may be nobody.
 _ENTRY = re.compile(r"^(\d+); \d+ \d+ ([A-Z ]+) (\S+) (.*)$", re.MULTILINE)

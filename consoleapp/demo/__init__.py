@@ -13,7 +13,7 @@ from django.db import connection
 from consoleapp.demo import story, traffic
 from consoleapp.demo.receiver import Receiver
 from consoleapp.demo.stage import Stage
-from consoleapp.serving.address import Address
+from consoleapp.serve.address import Address
 
 log = logging.getLogger(__name__)
 

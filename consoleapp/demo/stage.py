@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
-from consoleapp.serving.address import Address
+from consoleapp.serve.address import Address
 from ingest.models import Event
 
 Body = dict[str, Any]

@@ -11,9 +11,9 @@ from functools import partial
 from io import FileIO
 from pathlib import Path
 
-from consoleapp import processes
 from consoleapp.embedded import locks, postgres, redis
 from consoleapp.embedded.folder import DataFolder
+from consoleapp.serve import processes
 
 
 def keep(folder: DataFolder, own_lock: FileIO) -> None:

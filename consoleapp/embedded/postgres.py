@@ -12,7 +12,7 @@ from typing import Any
 
 from consoleapp.embedded import SetupError, locks, programs
 from consoleapp.embedded.folder import DataFolder
-from consoleapp.processes import spawn
+from consoleapp.serve.processes import spawn
 
 # Written once to postgresql.conf, where the owner of the folder may change them.
 TUNING = """

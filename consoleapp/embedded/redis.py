@@ -5,7 +5,7 @@ from pathlib import Path
 
 from consoleapp.embedded import locks
 from consoleapp.embedded.folder import DataFolder
-from consoleapp.processes import spawn
+from consoleapp.serve.processes import spawn
 
 
 def start(folder: DataFolder, program: Path) -> subprocess.Popen[bytes] | None:

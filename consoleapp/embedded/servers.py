@@ -14,7 +14,7 @@ from pathlib import Path
 from consoleapp.embedded import SetupError, locks, postgres, programs
 from consoleapp.embedded.folder import DataFolder
 from consoleapp.embedded.scratch import environment
-from consoleapp.processes import spawn
+from consoleapp.serve.processes import spawn
 
 NO_REDIS = "none"
 

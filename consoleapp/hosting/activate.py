@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from consoleapp.management.activating import activate_and_report
-from consoleapp.serving import schema
+from consoleapp.management.activation import activate_and_report
+from consoleapp.serve import schema
 
 
 class Command(BaseCommand):

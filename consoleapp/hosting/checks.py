@@ -11,7 +11,8 @@ from django.db import DEFAULT_DB_ALIAS, connection
 from django.utils.module_loading import import_string
 from psycopg import IsolationLevel, OperationalError
 
-from ingest.store import requirements, wake
+from ingest.db import requirements
+from ingest.store import wake
 
 _APPS = ("ingest", "consoleapp.hosting", "django.contrib.auth")
 _MIDDLEWARE = (

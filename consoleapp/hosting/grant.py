@@ -6,7 +6,7 @@ from consoleapp.access import people
 from consoleapp.access.roles import membership, role_of_user
 from consoleapp.management.shell import actor
 from consoleapp.models import Role
-from ingest.recovery import BadRequest, Conflict
+from ingest.values.errors import BadRequest, Conflict
 
 
 class Command(BaseCommand):

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ingest.intake import decoding
-from ingest.intake.files import lists, reader
-from ingest.intake.files.reader import Unreadable
+from ingest.sources import encoding
+from ingest.sources.files import lists, reader
+from ingest.sources.files.reader import Unreadable
 from ingest.values import exact_json
 from ingest.values.errors import Invalid
 
@@ -23,7 +23,7 @@ class BaselineFile:
     def __iter__(self) -> Iterator[tuple[int, Any]]:
         for line, text in reader.documents(self._file, self):
             try:
-                yield line, exact_json.loads(decoding.encode(text))
+                yield line, exact_json.loads(encoding.encode(text))
             except Invalid as error:
                 raise Unreadable(line, error) from None
 

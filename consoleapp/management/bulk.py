@@ -9,14 +9,14 @@ from django.core.management.base import CommandError, CommandParser
 from consoleapp.management import shell
 from consoleapp.management.filtered import FilteredCommand
 from consoleapp.management.standing_in import StandIn
-from consoleapp.presentation import operations as words
-from consoleapp.presentation.streams import stoppages
+from consoleapp.operations import sentences as words
+from consoleapp.streams import stoppages
+from ingest import audit
+from ingest.deadletters.selection import Selection
 from ingest.models import Operation
 from ingest.models.operations import Status
 from ingest.operations import control
 from ingest.operations.words import Action, Ending
-from ingest.recovery import audit
-from ingest.reports.letters import Selection
 
 
 class BulkCommand(FilteredCommand):

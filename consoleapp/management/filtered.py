@@ -5,8 +5,8 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from consoleapp.api.filters import OperationFilter
-from ingest.recovery import BadRequest, Conflict
-from ingest.reports.letters import Selection
+from ingest.deadletters.selection import Selection
+from ingest.values.errors import BadRequest, Conflict
 
 
 class FilteredCommand(BaseCommand):

@@ -7,11 +7,11 @@ from django.core.management.base import CommandError
 from django.utils import timezone
 
 from ingest.apply import batches, deadlines, leases
-from ingest.delivery.sending import Sender
+from ingest.destinations.sender import Sender
 from ingest.management.checked import checked_configuration
 from ingest.models import Delivery, Operation, Pulse, Stream
-from ingest.operations import running
-from ingest.replay import running as replaying
+from ingest.operations import runner
+from ingest.replay import runner as replaying
 
 # The clock shows itself every five seconds.
 _CLOCK_GONE_AFTER = timedelta(seconds=8)
@@ -28,7 +28,7 @@ class StandIn:
         """True if there may be more to do at once."""
         if is_served():
             return False
-        configuration, stepped = checked_configuration(), running.step()
+        configuration, stepped = checked_configuration(), runner.step()
         if operation.started_at is None:
             return stepped
         _check_policies()

@@ -15,8 +15,8 @@ from rq.exceptions import NoSuchJobError
 
 from consoleapp.access.middleware import turn_away
 from consoleapp.access.roles import Role
-from consoleapp.views.metrics import readings
-from ingest.recovery import audit
+from consoleapp.api.metrics import readings
+from ingest import audit
 
 View = Callable[..., HttpResponseBase]
 

@@ -8,11 +8,13 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
-from consoleapp.presentation import icons, operations, replays, words
-from consoleapp.presentation.aggregates import strips
-from consoleapp.presentation.letters import failures
-from consoleapp.presentation.links import aggregate_url
-from consoleapp.presentation.streams import refusals
+from consoleapp.letters import failures
+from consoleapp.operations import sentences
+from consoleapp.parked import strips
+from consoleapp.replays import sentences as replay_sentences
+from consoleapp.streams import refusals
+from consoleapp.ui import icons, words
+from consoleapp.ui.links import aggregate_url
 from ingest.values import durations, exact_json
 
 register = template.Library()
@@ -24,12 +26,12 @@ register.filter("delivery_trigger", words.delivery_trigger)
 register.filter("action", words.action)
 register.filter("milliseconds", words.milliseconds)
 register.filter("failure", failures.explain)
-register.filter("operation_title", operations.title)
-register.filter("operation_status", operations.status)
-register.filter("outcomes", operations.outcomes)
-register.filter("replay_status", replays.status)
-register.filter("replay_headline", replays.headline)
-register.filter("replay_percent", replays.percent)
+register.filter("operation_title", sentences.title)
+register.filter("operation_status", sentences.status)
+register.filter("outcomes", sentences.outcomes)
+register.filter("replay_status", replay_sentences.status)
+register.filter("replay_headline", replay_sentences.headline)
+register.filter("replay_percent", replay_sentences.percent)
 register.filter("counted", words.counted)
 register.filter("named_span", words.named_span)
 register.filter("strip", strips.strip)

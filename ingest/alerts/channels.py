@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 from django.core import mail
 
-from ingest.alerts.wording import Message
-from ingest.delivery import proxies
-from ingest.streams.config.paging import WEBHOOK, Paging
+from ingest.alerts.messages import Message
+from ingest.destinations.transports import proxies
+from ingest.streams.config.alerts import WEBHOOK, Paging
 from ingest.values import safe_errors
 
 _TIMEOUT_SECONDS = 10

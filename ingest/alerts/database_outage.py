@@ -20,13 +20,13 @@ from django.conf import settings
 from django.db import Error, connection
 from django.utils import timezone
 
-from ingest.alerts import channels, wording
-from ingest.alerts.notifying import STAYS_CLEAR_FOR
+from ingest.alerts import channels, messages
+from ingest.alerts.notifications import STAYS_CLEAR_FOR
+from ingest.db import disk
 from ingest.models import Alert
-from ingest.store import disk
 from ingest.streams import configuration
 from ingest.values import safe_errors
-from ingest.values.pulses import GONE_AFTER
+from ingest.values.heartbeats import GONE_AFTER
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class OutageWatch:
         self._failing_since: datetime | None = None
         self._clear_since: datetime | None = None
         self._opened_at = self._marker.made_at()
-        self._unsent: defaultdict[str, list[wording.Change]] = defaultdict(list)
+        self._unsent: defaultdict[str, list[messages.Change]] = defaultdict(list)
         self._retry_at: dict[str, datetime] = {}
 
     def probe(self) -> None:
@@ -95,14 +95,14 @@ class OutageWatch:
         self._send(now)
 
     def _queue(self, status: str, at: datetime, cause: str = "") -> None:
-        change = wording.change(status, Alert.Kind.DATABASE_DOWN, "", "", "", amount=int(status == "opened"), at=at)
+        change = messages.change(status, Alert.Kind.DATABASE_DOWN, "", "", "", amount=int(status == "opened"), at=at)
         for channel in paging.channels if (paging := configuration().alerts) else ():
             self._unsent[channel].append(change | {"title": change["title"] + cause})
 
     def _send(self, now: datetime) -> None:
         for channel, changes in self._unsent.items():
             if changes and now >= self._retry_at.get(channel, now) and (paging := configuration().alerts):
-                if problem := channels.send(paging, channel, wording.message(changes, paging.console)):
+                if problem := channels.send(paging, channel, messages.message(changes, paging.console)):
                     logger.warning("Alerts could not be sent by %s, and will be tried again: %s", channel, problem)
                     self._retry_at[channel] = now + _RETRY_AFTER
                 else:

@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from ingest.store import counts, sql
+from ingest.db import sql
+from ingest.store import counts
 
 SEVERAL = 5
 

@@ -8,8 +8,9 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from ingest.db import sql
 from ingest.models import StaleCursor
-from ingest.store import importing, sql
+from ingest.store import import_holds
 from ingest.streams import configuration
 from ingest.values.lifecycle import Staleness
 
@@ -78,7 +79,7 @@ def sample(now: datetime) -> None:
             continue
         if cursor is None or abs(now - cursor.at) >= SAMPLE_EVERY:
             params = {"stream": name, "now": now, "after": cursor.event_pk if cursor else 0, "apart": APART}
-            known = {"imported_at": importing.last_batch_at(name), "trusts_time": policy.clock_skew is not None}
+            known = {"imported_at": import_holds.last_batch_at(name), "trusts_time": policy.clock_skew is not None}
             sql.run(_SAMPLE, params | known)
 
 

@@ -9,11 +9,13 @@ from django.db import Error
 from django.utils import timezone
 
 from ingest import ordering
-from ingest.apply import claiming, leases, rereading, scrubbing, writing
-from ingest.apply.budget import BatchProjector
-from ingest.apply.claiming import Batch
-from ingest.apply.loading import Loaded
-from ingest.store import erased, sql, wake
+from ingest.apply import claims, leases, outdated, writer
+from ingest.apply.claims import Batch
+from ingest.apply.loader import Loaded
+from ingest.apply.stream_projector import BatchProjector
+from ingest.db import sql
+from ingest.erasure import scrub
+from ingest.store import erased, wake
 from ingest.store.moves import Overtaken
 from ingest.streams import Policy
 from ingest.values import safe_errors, tracebacks
@@ -35,7 +37,7 @@ def drain(policies: Mapping[str, Policy], seconds: float = math.inf, gather: flo
     """
     deadline, last_began = time.monotonic() + seconds, -math.inf
     while (began := time.monotonic()) < deadline:
-        done = sum([run_next(policies[name]) for name in claiming.streams_with_work(policies.values())])
+        done = sum([run_next(policies[name]) for name in claims.streams_with_work(policies.values())])
         if not done:
             return True
         if max(2, _BUSY * (began - last_began)) < done < _WORTH_A_BATCH:
@@ -46,7 +48,7 @@ def drain(policies: Mapping[str, Policy], seconds: float = math.inf, gather: flo
 
 def run_next(policy: Policy) -> int:
     """Claim and run one batch. Returns how many tasks it claimed."""
-    if (batch := claiming.claim(policy)) is None:
+    if (batch := claims.claim(policy)) is None:
         return 0
     claimed = len(batch.tasks)
     if batch.is_full:
@@ -73,19 +75,19 @@ def run_next(policy: Policy) -> int:
 
 def run(batch: Batch) -> None:
     policy, now = batch.policy, timezone.now()
-    if rereading.outdated(batch):
-        rereading.read_again(batch)
+    if outdated.outdated(batch):
+        outdated.read_again(batch)
         return
     with sql.brief(len(batch.tasks)):
         loaded = Loaded(batch, now)
         gone = erased.among(policy.name, loaded.aggregates)
     if gone:
         # This ends the lease too. The batch's other aggregates are claimed again.
-        scrubbing.scrub(policy.name, gone)
+        scrub.scrub(policy.name, gone)
         return
     for aggregate in loaded.aggregates.values():
         aggregate.revision_floor = batch.revision_floor
     with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
         projector = BatchProjector(batch, loaded.payloads, limit)
         turns = [ordering.decide(policy, aggregate, projector, now) for aggregate in loaded.aggregates.values()]
-    writing.write(loaded, turns, timezone.now())
+    writer.write(loaded, turns, timezone.now())

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from ingest.store import importing, sql
+from ingest.db import sql
+from ingest.store import import_holds
 from ingest.streams import Policy
 from ingest.values.lifecycle import Trigger
 
@@ -30,6 +31,6 @@ _QUEUE = f"""
 
 def queue_due(policies: Mapping[str, Policy], now: datetime) -> None:
     sequences = [(name, now - policy.gap_timeout) for name, policy in policies.items() if policy.ordering == "sequence"]
-    imports = importing.clock_starts(name for name, _ in sequences)
+    imports = import_holds.clock_starts(name for name, _ in sequences)
     running = [(name, overdue) for name, overdue in sequences if imports.get(name, overdue) <= overdue]
     sql.run(_QUEUE, {"now": now} | _TIMEOUTS(running))

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from ingest.apply.loading import StoredGap
+from ingest.apply.loader import StoredGap
+from ingest.db import sql
 from ingest.models import Decision
 from ingest.ordering.facts import Blockage, Span
 from ingest.ordering.sequence import waiting_detail
 from ingest.ordering.turn import Turn
-from ingest.store import moves, sql
+from ingest.store import moves
 from ingest.values.lifecycle import GapState, Reason
 from ingest.values.versions import encode
 

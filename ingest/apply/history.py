@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ingest.apply import queries
 from ingest.apply.payloads import Payloads
+from ingest.db import sql
 from ingest.ordering.facts import Event
-from ingest.store import sql
 from ingest.streams import Policy
 
 _BASELINE = "SELECT state::text FROM ingest_baseline WHERE stream = %(stream)s AND aggregate_id = %(aggregate)s"

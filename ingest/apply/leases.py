@@ -3,12 +3,13 @@
 from django.db import transaction
 from django.utils import timezone
 
-from ingest.apply import failed_corrections, loading
-from ingest.apply.claiming import LEASE_MARGIN, Batch
+from ingest.apply import failed_corrections, loader
+from ingest.apply.claims import LEASE_MARGIN, Batch
+from ingest.db import sql
 from ingest.models import Task
 from ingest.ordering.facts import Failure
 from ingest.ordering.turn import charge
-from ingest.store import moves, sql, tasks
+from ingest.store import moves, tasks
 from ingest.streams import Policy
 from ingest.values.lifecycle import State, Trigger
 
@@ -48,7 +49,7 @@ def blame(policy: Policy, lease_pk: int, error: str, trace: str = "") -> None:
     for task_ids, batch_limit in sql.run(_END, {"lease": lease_pk}):
         failed = Task.objects.filter(pk__in=task_ids)
         task = failed.first() if batch_limit == 1 else None
-        event = loading.arrival(task.event_id, task.trigger) if task and task.event_id else None
+        event = loader.arrival(task.event_id, task.trigger) if task and task.event_id else None
         now = timezone.now()
         if event:
             verdict = charge(policy, event, Failure(error, trace, disruptive=True))

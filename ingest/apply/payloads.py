@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ingest.apply.claiming import MAX_BYTES
+from ingest.apply.claims import MAX_BYTES
+from ingest.db import sql
 from ingest.ordering.facts import Event, Standing
-from ingest.store import sql
-from ingest.streams import Policy, broker, ranking, reading
+from ingest.streams import Policy, broker, ranks, reading
 from ingest.values import exact_json
 from ingest.values.errors import Invalid
 
@@ -61,7 +61,7 @@ class Payloads:
         data = reading.digest(exact_json.canonical(reading.own_data(policy, self.document(event), ["id"])))
         compared = document if policy.preset_ties and policy.preset_ties.follows else {}
         id = broker.sortable_id(event.id, document["headers"])
-        return Standing(ranking.rank(policy, document), data, ranking.preset_rank(policy, document), compared, id)
+        return Standing(ranks.rank(policy, document), data, ranks.preset_rank(policy, document), compared, id)
 
 
 def _fetch_what_fits(events: Iterable[Event]) -> dict[int, tuple[bytes, str]]:

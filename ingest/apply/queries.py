@@ -8,9 +8,9 @@ ORDER BY that only the right index can give.
 from collections.abc import Sequence
 from typing import Any
 
+from ingest.db import sql
 from ingest.ordering.facts import Event
 from ingest.ordering.ties import MOST_COMPARED
-from ingest.store import sql
 from ingest.values.versions import decode
 
 # In the order of `ordering.facts.Event`.

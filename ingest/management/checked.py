@@ -4,8 +4,8 @@ from contextlib import suppress
 import psycopg
 from django.core.management.base import CommandError
 
-from ingest.intake.kafka import client
-from ingest.store import requirements
+from ingest.db import requirements
+from ingest.sources.kafka import client
 from ingest.streams import ConfigError, Configuration, Policy, configuration
 
 

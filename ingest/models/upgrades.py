@@ -8,7 +8,7 @@ from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
 from ingest.models.fields import KeyField
-from ingest.streams.config import loading
+from ingest.streams.config import loader
 
 
 class Upgrade(models.Model):
@@ -35,7 +35,7 @@ class Rebuild(models.Model):
 
 
 def load_default_epochs() -> None:
-    loading.keep_default_epoch(Upgrade.objects.filter(keeps_default_epoch=True).values_list("stream", flat=True))
+    loader.keep_default_epoch(Upgrade.objects.filter(keeps_default_epoch=True).values_list("stream", flat=True))
 
 
 @receiver(connection_created)

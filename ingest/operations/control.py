@@ -6,15 +6,15 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from ingest import audit
+from ingest.deadletters.selection import Selection
 from ingest.models import Gap, Letter, Operation, OperationItem
 from ingest.models.operations import Status
 from ingest.operations import forecast
 from ingest.operations.words import Action
-from ingest.recovery import audit
-from ingest.recovery.errors import BadRequest, Conflict, NotFound
-from ingest.reports.letters import Selection
 from ingest.store import wake
-from ingest.values import pacing
+from ingest.values import rates
+from ingest.values.errors import BadRequest, Conflict, NotFound
 from ingest.values.lifecycle import Reason
 
 # A preview that was never started describes a past state.
@@ -123,8 +123,8 @@ def _steer(change: str, pk: int, actor: str, note: str, rate: float | None = Non
 
 
 def _checked(rate: float | None) -> float | None:
-    if rate is not None and not pacing.is_sensible(rate):
-        raise BadRequest(pacing.SENSIBLE)
+    if rate is not None and not rates.is_sensible(rate):
+        raise BadRequest(rates.SENSIBLE)
     return rate
 
 

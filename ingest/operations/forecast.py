@@ -8,15 +8,15 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from ingest import ordering
-from ingest.apply.claiming import Batch, Task
-from ingest.apply.loading import Loaded
-from ingest.delivery import outbox
+from ingest.apply.claims import Batch, Task
+from ingest.apply.loader import Loaded
+from ingest.deadletters import discards, letters, redrives
+from ingest.destinations import outbox
 from ingest.models import Delivery, Event, InboxEntry, Operation, OperationItem, Projection, Stream
 from ingest.operations import items
 from ingest.operations.words import Action, Forecast
 from ingest.ordering import facts
-from ingest.recovery import discarding, letters, redriving
-from ingest.store import rereading
+from ingest.store import stored_fields
 from ingest.streams import Policy, broker, configuration
 from ingest.values.lifecycle import State, Trigger
 
@@ -86,16 +86,16 @@ def _forecast(operation: Operation, pks: list[int]) -> dict[int, Forecast]:
         if action == Action.REDRIVE:
             found |= _of_events(configuration().streams[stream], own)
         elif action == Action.DISCARD:
-            found |= {event.pk: Forecast.GIVE_UP for event in discarding.giving_up(own)}
+            found |= {event.pk: Forecast.GIVE_UP for event in discards.giving_up(own)}
     return found
 
 
 def _of_events(policy: Policy, events: list[Event]) -> dict[int, Forecast]:
     if Stream.objects.filter(name=policy.name, unsettled=True).exists():
         return {event.pk: Forecast.BLOCKED for event in events}
-    today = rereading.read_again(policy, events)
+    today = stored_fields.read_again(policy, events)
     found = {event.pk: Forecast.DEAD for event in events if today[event.pk].error}
-    claimants = [e for e in events if e.pk not in found and redriving.needs_claim(e, today[e.pk])]
+    claimants = [e for e in events if e.pk not in found and redrives.needs_claim(e, today[e.pk])]
     entries = InboxEntry.objects.filter(
         stream=policy.name, variant=b"", external_id__in=[today[e.pk].id for e in claimants]
     )
@@ -106,12 +106,12 @@ def _of_events(policy: Policy, events: list[Event]) -> dict[int, Forecast]:
         owners.setdefault(reading.id, reading.fingerprint)
     events = [event for event in events if event.pk not in found]
     for event in events:
-        rereading.take_fields(event, today[event.pk])
+        stored_fields.take_fields(event, today[event.pk])
 
     arrivals, now = [_as_redriven(event) for event in events], timezone.now()
     tasks = [Task(event.pk, event.aggregate_id, event.pk, Trigger.REDRIVE, event.size) for event in events]
     loaded = Loaded(Batch(policy, Stream.objects.get(name=policy.name).generation, tasks), now, supposed=arrivals)
-    for event in redriving.chosen_by_redrive(events):
+    for event in redrives.chosen_by_redrive(events):
         loaded.aggregates[event.aggregate_id].chosen[event.pk] = 2**63
     for aggregate in loaded.aggregates.values():
         if aggregate.reset_pk in today:

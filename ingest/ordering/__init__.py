@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from ingest.ordering import latest, refold, sequence, unordered
+from ingest.ordering import latest, rebuild, sequence, unordered
 from ingest.ordering.facts import Aggregate, Blockage, Event, Projector
 from ingest.ordering.turn import Turn
 from ingest.streams.config.policy import Policy
@@ -13,7 +13,7 @@ def decide(policy: Policy, aggregate: Aggregate, projector: Projector, now: date
     """Decide an aggregate's arrivals. Every path that can change a projection comes through here."""
     turn = Turn(policy, aggregate, projector, now)
     if aggregate.is_rebased and turn.current:
-        (latest.rebase if policy.ordering == "latest" else refold.refold_from_baseline)(turn)
+        (latest.rebase if policy.ordering == "latest" else rebuild.refold_from_baseline)(turn)
     ordered = []
     for event in aggregate.arrivals:
         if event.trigger == Trigger.WITHDRAWAL:
@@ -35,4 +35,4 @@ def _withdraw(turn: Turn, event: Event) -> None:
     if turn.current is None or not turn.policy.projects(event.version, event.type) or turn.is_covered(event):
         turn.withdrawn(event)
     elif turn.has_time_for(event):
-        (latest.withdraw if turn.policy.ordering == "latest" else refold.refold_without)(turn, event)
+        (latest.withdraw if turn.policy.ordering == "latest" else rebuild.refold_without)(turn, event)

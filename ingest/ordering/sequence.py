@@ -2,7 +2,7 @@
 
 from ingest.ordering import counters, resets, spans
 from ingest.ordering.facts import Blockage, Event, Span
-from ingest.ordering.refold import refold_with
+from ingest.ordering.rebuild import refold_with
 from ingest.ordering.turn import Turn
 from ingest.values.lifecycle import GapState, Reason, State, Trigger
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from ingest import ordering
 from ingest.apply.payloads import Payloads
-from ingest.apply.projecting import StreamProjector
+from ingest.apply.stream_projector import StreamProjector
 from ingest.ordering.facts import Aggregate, Blockage, Event, Position, Verdict
 from ingest.rehearsal.samples import History, Sent
 from ingest.streams import Policy

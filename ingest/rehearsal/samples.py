@@ -6,10 +6,10 @@ from pathlib import Path
 
 from django.utils import timezone
 
-from ingest.intake import splitting
-from ingest.intake.files import reader
-from ingest.intake.files.exports import Message
 from ingest.ordering.facts import Snapshot, Span
+from ingest.sources import bodies
+from ingest.sources.files import reader
+from ingest.sources.files.exports import Message
 from ingest.streams import Policy
 from ingest.streams.reading import Reading
 from ingest.values import exact_json
@@ -101,8 +101,8 @@ def _messages(path: Path) -> Iterator[Message]:
     try:
         with path.open("rb") as file:
             for number, message in enumerate(reader.messages(file), 1):
-                if number > splitting.MAX_EVENTS or (size := size + len(message.body)) > splitting.MAX_BYTES:
-                    limits = f"{splitting.MAX_EVENTS:,} events or {splitting.MAX_BYTES >> 20} MiB"
+                if number > bodies.MAX_EVENTS or (size := size + len(message.body)) > bodies.MAX_BYTES:
+                    limits = f"{bodies.MAX_EVENTS:,} events or {bodies.MAX_BYTES >> 20} MiB"
                     raise Unusable(f"{path} holds more than {limits}. Use a part of it.")
                 yield message
     except OSError as error:

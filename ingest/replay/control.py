@@ -6,14 +6,15 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
+from ingest import audit
 from ingest.models import Replay, ReplayRow, Stream
 from ingest.models.replays import Phase, ReplayStatus
-from ingest.recovery import audit, policies
-from ingest.recovery.errors import BadRequest, Conflict, NotFound
-from ingest.replay import code, ending
+from ingest.policies import stored_policies
+from ingest.replay import cleanup, code
 from ingest.store import counts, wake
 from ingest.streams import Policy
-from ingest.values import pacing
+from ingest.values import rates
+from ingest.values.errors import BadRequest, Conflict, NotFound
 from ingest.values.lifecycle import State
 
 SUPPRESS = "suppress"
@@ -25,17 +26,17 @@ def start(
     stream: str, destination: str | None, actor: str, note: str = "", rate: float | None = None, effects: str = SUPPRESS
 ) -> Replay:
     """`destination` names the isolated projection. `effects` is "suppress", or the `events` destination to backfill."""
-    policy = policies.active(stream)
+    policy = stored_policies.active(stream)
     if destination is not None and (not _NAME.fullmatch(destination) or destination == "live"):
         raise BadRequest('Name the isolated projection with up to 100 letters, digits, dots, - and _, and not "live".')
-    if rate is not None and not pacing.is_sensible(rate):
-        raise BadRequest(pacing.SENSIBLE)
+    if rate is not None and not rates.is_sensible(rate):
+        raise BadRequest(rates.SENSIBLE)
     backfill = "" if effects == SUPPRESS else _destination(policy, effects, "events")
     row = Stream.objects.select_for_update().get(name=stream)
     others = Replay.objects.filter(stream=stream)
     if destination is None:
         destination = default_name(stream)
-    elif others.filter(destination=destination, status__in=ending.ALIVE).exists():
+    elif others.filter(destination=destination, status__in=cleanup.ALIVE).exists():
         raise Conflict(f"There is already a replay named {destination}. Drop it, or choose another name.")
     totals, now = counts.totals(stream)[stream], timezone.now()
     replay = Replay.objects.create(
@@ -71,14 +72,14 @@ def cancel(pk: int, actor: str, note: str = "") -> Replay:
     if replay.status == ReplayStatus.PROMOTING:
         replay.status, replay.phase, replay.due_at = ReplayStatus.DONE, "", None
     else:
-        ending.end(replay, ReplayStatus.CANCELLED)
+        cleanup.end(replay, ReplayStatus.CANCELLED)
     return _done(replay, "cancel_replay", actor, note)
 
 
 @transaction.atomic
 def drop(pk: int, actor: str, note: str = "") -> Replay:
     replay = _take(pk, "drop", ReplayStatus.DONE)
-    ending.end(replay, ReplayStatus.DROPPED)
+    cleanup.end(replay, ReplayStatus.DROPPED)
     return _done(replay, "drop_replay", actor, note)
 
 
@@ -88,7 +89,7 @@ def promote(pk: int, actor: str, note: str = "") -> Replay:
     replay = _take(pk, "promote", ReplayStatus.DONE)
     # Pruning looks under this lock whether a replay is reading.
     Stream.objects.select_for_update().get(name=replay.stream)
-    if problem := ending.why_outdated(replay):
+    if problem := cleanup.why_outdated(replay):
         raise Conflict(f"{problem} Start a new replay.")
     if not replay.code:
         raise Conflict("An earlier release of Inorder made it. Start a new replay.")
@@ -105,7 +106,7 @@ def resend(pk: int, destination: str, actor: str, note: str = "") -> Replay:
     replay = _take(pk, "resend from", ReplayStatus.PROMOTED)
     if replay.phase == Phase.RESEND:
         raise Conflict(f"Its rows are still being resent to {replay.resend_to}.")
-    replay.resend_to = _destination(policies.active(replay.stream), destination, "state")
+    replay.resend_to = _destination(stored_policies.active(replay.stream), destination, "state")
     replay.phase, replay.cursor, replay.due_at = Phase.RESEND, None, timezone.now()
     return _done(replay, "resend_replay", actor, note, destination)
 

@@ -2,8 +2,8 @@
 
 from django.utils import timezone
 
-from ingest.apply import loading
-from ingest.delivery import outbox, resending
+from ingest.apply import loader
+from ingest.destinations import outbox, resends
 from ingest.models import Replay, ReplayRow, Stream
 from ingest.ordering.facts import Aggregate, Event, Finished
 from ingest.streams import Policy
@@ -18,7 +18,7 @@ def of_events(replay: Replay, policy: Policy, events: list[Event], last_aggregat
     for destination in policy.destinations:
         if destination.name == replay.backfill:
             live = {event.aggregate_id: Aggregate(event.aggregate_id) for event in news}
-            loading.load_projections(policy, Stream.objects.get(name=replay.stream).generation, live)
+            loader.load_projections(policy, Stream.objects.get(name=replay.stream).generation, live)
             owed = [Finished(event, live[event.aggregate_id].current, event.state == State.STALE) for event in news]
             replay.backfilled += outbox.add_events(destination, owed, timezone.now(), backfill=replay.pk)
         elif destination.send == "events":
@@ -41,6 +41,6 @@ def resend(replay: Replay, policy: Policy) -> bool:
     ids = list(rows.order_by("aggregate_id").values_list("aggregate_id", flat=True)[:_RESEND_STEP])
     for destination in policy.destinations:
         if destination.name == replay.resend_to and destination.send == "state":
-            resending.resend(destination, ids, timezone.now())
+            resends.resend(destination, ids, timezone.now())
     replay.cursor = max(ids, default=None)
     return len(ids) == _RESEND_STEP

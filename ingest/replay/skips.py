@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from django.utils import timezone
 
+from ingest.db import sql
 from ingest.models import Decision, Replay, ReplaySkip
 from ingest.ordering import spans
 from ingest.ordering.facts import Span
 from ingest.ordering.turn import Turn
-from ingest.store import sql
 
 _GIVE_UP = f"""
     INSERT INTO ingest_decision (stream, aggregate_id, kind, epoch, first, last, actor, at)

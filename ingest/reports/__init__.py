@@ -1,1 +1,1 @@
-"""Reads for the console and the API. None of them scans."""
+"""Reads that span features: events, search, disorder and health. None of them scans."""

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from ingest.db import sql
 from ingest.reports.events import NEWEST, newest_params
-from ingest.store import sql
 
 SAMPLE = 1000
 _HOTTEST, _VERSIONS_AHEAD, _MOST_REPEATS = 5, 8, 1000

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from ingest.db import sql
 from ingest.models import Event, Stream
-from ingest.store import sql
 from ingest.values.lifecycle import State
 
 # The newest of each stream and state, merged: as quick for a rare state as for a common one.

@@ -7,9 +7,10 @@ from django.utils import timezone
 from redis import RedisError
 from rq import Worker
 
+from ingest.db import disk, sql
 from ingest.models import Pulse
-from ingest.store import disk, sql, wake
-from ingest.values.pulses import CLOCK
+from ingest.store import wake
+from ingest.values.heartbeats import CLOCK
 
 # The pulse that `serve` leaves as it starts.
 START = "start"

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
+from ingest.db import sql
 from ingest.models import Gap, Projection
 from ingest.reports.disorder import Measures
-from ingest.store import sql
 from ingest.streams import Policy
 from ingest.values import durations
 from ingest.values.lifecycle import GapState, State

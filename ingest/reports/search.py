@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from ingest.db import sql
+from ingest.db.scans import Scan, scan
 from ingest.models import Cause, Event, InboxEntry
 from ingest.reports.events import newest
-from ingest.reports.scanning import Scan, scan
-from ingest.store import sql
 from ingest.values import exact_json
 from ingest.values.errors import Invalid
 

@@ -9,12 +9,12 @@ from datetime import datetime
 from itertools import groupby
 
 from ingest.apply import queries
-from ingest.apply.budget import BatchProjector
-from ingest.apply.claiming import Batch
+from ingest.apply.claims import Batch
 from ingest.apply.payloads import Payloads
+from ingest.apply.stream_projector import BatchProjector
+from ingest.db import sql
 from ingest.ordering import partial
 from ingest.ordering.facts import Event, Failure, KeyPath, Projector
-from ingest.store import sql
 from ingest.streams import Policy
 from ingest.values.time_limit import TimeLimit
 from ingest.values.versions import encode

@@ -1,1 +1,1 @@
-"""Writes that intake, apply and recovery share: state moves, counts, tasks and wake-ups."""
+"""Writes that several features share: state moves, counts, tasks and wake-ups."""

@@ -14,9 +14,9 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from ingest.db import sql
 from ingest.models import Announcement, Cause, CauseHour, Delivery, Event
 from ingest.models.causes import UNFILED
-from ingest.store import sql
 from ingest.streams.reading import digest
 from ingest.values import exact_json
 from ingest.values.lifecycle import State

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from ingest.db import sql
 from ingest.models import MinuteCount
-from ingest.store import sql
 from ingest.values.lifecycle import Outcome, State
 
 KEEP_MINUTES_FOR = timedelta(days=7)

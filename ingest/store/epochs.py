@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from ingest.db import sql
 from ingest.ordering.resets import Boundary
-from ingest.store import sql
 
 _BOUNDARIES = """
     SELECT aggregate_id, epoch, boundary FROM ingest_decision

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ingest.store import sql
+from ingest.db import sql
 
 ERROR = "Its aggregate was erased."
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from ingest.db import sql
 from ingest.models import Event
 from ingest.ordering.facts import Position, Verdict
-from ingest.store import counts, sql
+from ingest.store import counts
 from ingest.streams.config.tables import Retry
 from ingest.values.lifecycle import MOVES, Outcome, Reason, State, Trigger
 from ingest.values.versions import encode

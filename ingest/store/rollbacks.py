@@ -12,9 +12,10 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
+from ingest.db import sql
 from ingest.models import AuditEntry
 from ingest.models.history import History
-from ingest.store import high_water, sql
+from ingest.store import high_water
 
 logger = logging.getLogger(__name__)
 

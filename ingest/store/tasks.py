@@ -1,10 +1,14 @@
 """Asks the workers to look at an aggregate."""
 
 from collections.abc import Iterable
+from datetime import datetime
+
+from django.db import connection
+from django.db.models import Q, QuerySet
 
 from ingest.models import Event, Task
-from ingest.store import wake
-from ingest.values.lifecycle import Trigger
+from ingest.store import counts, moves, wake
+from ingest.values.lifecycle import Reason, State, Trigger
 
 
 def look_again(stream: str, aggregate_ids: Iterable[str]) -> None:
@@ -26,3 +30,32 @@ def decide_again(events: Iterable[Event], trigger: Trigger = Trigger.REDRIVE, re
         for event in events
     )
     wake.on_commit()
+
+
+# Nothing is wrong with these themselves, or not yet for good.
+WAITING = Q(state__in=[State.PARKED, State.RETRYING]) | Q(state=State.DEAD, reason=Reason.GAP_TIMEOUT)
+
+_REQUEUE = """
+    WITH moved AS (
+        UPDATE ingest_event AS event SET state = 'pending', reason = '', error = '', retry_at = NULL
+        FROM ({}) AS old (id, state) WHERE event.id = old.id
+        RETURNING event.id, event.aggregate_id, event.size, old.state
+    ), tasks AS (
+        INSERT INTO ingest_task (stream, aggregate_id, event_id, size, trigger, read_under)
+        SELECT %s, aggregate_id, id, size, %s, %s FROM moved ORDER BY id
+    )
+    SELECT state, count(*) FROM moved GROUP BY state
+"""
+
+
+def requeue(
+    stream: str, events: QuerySet[Event], now: datetime, read_again: bool = False, trigger: Trigger = Trigger.RELEASE
+) -> None:
+    """One statement, however many they are. Each is then decided as if it had just come."""
+    locked = events.filter(stream=stream).order_by("pk").select_for_update().values_list("pk", "state")
+    chosen, params = locked.query.sql_with_params()
+    with connection.cursor() as cursor:
+        cursor.execute(_REQUEUE.format(chosen), [*params, stream, str(trigger), 0 if read_again else None])
+        for state, times in cursor.fetchall():
+            counts.add(stream, moves.moved(state, State.PENDING, times), now)
+            wake.on_commit()

@@ -18,7 +18,7 @@ from rq.serializers import JSONSerializer
 logger = logging.getLogger(__name__)
 
 APPLY, DELIVER, OPERATE = "apply", "deliver", "operate"
-JOBS = {work: f"ingest.jobs.{work}" for work in (APPLY, DELIVER, OPERATE)}
+JOBS = {work: f"ingest.worker.jobs.{work}" for work in (APPLY, DELIVER, OPERATE)}
 _PATIENCE_SECONDS = 0.5
 _REST_SECONDS = 2.0
 # While jobs are found waiting, intake asks only this often.

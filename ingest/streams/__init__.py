@@ -4,7 +4,7 @@
 sender, and `reading` finds an event's `fields` in its bytes. `presets` does both for particular senders.
 """
 
-from ingest.streams.config.loading import Configuration, configuration, load
+from ingest.streams.config.loader import Configuration, configuration, load
 from ingest.streams.config.policy import Policy
 from ingest.streams.config.problems import ConfigError
 

@@ -8,7 +8,7 @@ from functools import partial
 from hashlib import blake2b
 from typing import Any
 
-from ingest.streams import broker, converting, format1, ranking
+from ingest.streams import broker, conversions, format1, ranks
 from ingest.streams.config.policy import Policy
 from ingest.streams.config.schemas import UNVERSIONED, Schema
 from ingest.streams.presets.preset import guarded
@@ -64,14 +64,14 @@ def read(policy: Policy, body: bytes, headers: Mapping[str, str], received_at: d
     position, tombstone = document.get("position", ""), broker.TOMBSTONE in headers
     by_offset, names_id = bool(position) and policy.orders_by_offset, "id" in fields.named
     if position:
-        id = broker.event_id(position, partial(take, "id", converting.identifier), names_id, by_offset, tombstone)
+        id = broker.event_id(position, partial(take, "id", conversions.identifier), names_id, by_offset, tombstone)
     else:
-        id = take("id", converting.identifier, required=True) or ""
-    event = Reading(id=id, type=take("type", converting.label) or (broker.TOMBSTONE_TYPE if tombstone else ""))
+        id = take("id", conversions.identifier, required=True) or ""
+    event = Reading(id=id, type=take("type", conversions.label) or (broker.TOMBSTONE_TYPE if tombstone else ""))
     unordered = bool(policy.unordered_types) and policy.is_unordered(event.type)
     # A real sender also has events about no entity, or with no order signal. They are taken as unordered.
     ordered = policy.ordering != "none" and not unordered and not policy.preset
-    event.aggregate_id = take("aggregate_id", converting.identifier, required=ordered) or ""
+    event.aggregate_id = take("aggregate_id", conversions.identifier, required=ordered) or ""
     if policy.preset and event.aggregate_id and fields.in_format_1 and not fields.aggregate_id:
         former = fields.in_format_1.find("aggregate_id", document) or ""
         event.former_aggregate_id = "" if former == event.aggregate_id else former
@@ -83,30 +83,30 @@ def read(policy: Policy, body: bytes, headers: Mapping[str, str], received_at: d
                 needed = guarded("the preset's requires_version", policy.sender.requires_version, document)
             except Invalid as error:
                 problems.append(str(error))
-        event.version = take("version", lambda value: converting.version(policy, value, received_at), required=needed)
+        event.version = take("version", lambda value: conversions.version(policy, value, received_at), required=needed)
         known = len(problems)
-        event.epoch = take("epoch", converting.epoch) or 0
+        event.epoch = take("epoch", conversions.epoch) or 0
         if len(problems) > known:
             # Without its epoch, the version would be taken for another event's.
             event.version = None
         if policy.preset and policy.ordering != "none" and not event.aggregate_id:
             event.version = None
-    event.occurred_at = take("occurred_at", converting.moment)
+    event.occurred_at = take("occurred_at", conversions.moment)
     if by_offset and not event.occurred_at:
         event.occurred_at = broker.occurred_at(document)
-    event.deleted = tombstone or take("deleted", converting.flag) or False
+    event.deleted = tombstone or take("deleted", conversions.flag) or False
     is_unplaced = event.version is None or not event.aggregate_id
     if tombstone and is_unplaced and policy.ordering != "none" and not unordered:
         problems.insert(0, broker.CANNOT_BE_ORDERED)
     if position and policy.offsets_topic and (topic := broker.topic_of(position)) != policy.offsets_topic:
         event.version = None
         problems.append(f"the topic must be {quote(policy.offsets_topic)} for offsets to compare, found {quote(topic)}")
-    schema_version = take("schema_version", converting.label)
+    schema_version = take("schema_version", conversions.label)
     try:
         if policy.tie_break:
-            ranking.rank(policy, document)
+            ranks.rank(policy, document)
         if policy.preset:
-            ranking.preset_rank(policy, document)
+            ranks.preset_rank(policy, document)
         if policy.schemas and not problems and not tombstone:
             schema_of(policy, document).check(exact_json.storable_part(data_of(policy, document), body))
         data = exact_json.storable_part(
@@ -182,7 +182,7 @@ def data_of(policy: Policy, document: dict[str, Any]) -> Any:
 def schema_key(policy: Policy, document: dict[str, Any]) -> str:
     """As a key of `schemas`."""
     found = policy.fields.find("schema_version", document)
-    return UNVERSIONED if found is None else converting.label(found)
+    return UNVERSIONED if found is None else conversions.label(found)
 
 
 def schema_of(policy: Policy, document: dict[str, Any]) -> Schema:

@@ -5,11 +5,12 @@ from heapq import nlargest
 
 from django.utils import timezone
 
-from ingest.apply import traces
-from ingest.apply.scrubbing import scrub
+from ingest.erasure import traces
+from ingest.erasure.scrub import scrub
+from ingest.inbox import entries
 from ingest.models import Decision, Event, Gap, Payload, Projection, Task
 from ingest.models.upgrades import Rebuild
-from ingest.store import erased, exclusion, inbox, requeuing, rereading, tasks
+from ingest.store import erased, locks, stored_fields, tasks
 from ingest.streams import Policy, reading
 from ingest.streams.presets.preset import guarded
 from ingest.streams.reading import Reading
@@ -26,7 +27,7 @@ def read_again(policy: Policy, below: int) -> int | None:
     # Only the index on state holds a stream's events in order.
     pks = nlargest(STEP, (pk for state in State for pk in own.filter(state=state)[:STEP]))
     events = list(Event.objects.filter(pk__in=pks).exclude(reason=Reason.ERASED))
-    today = rereading.read_again(policy, events)
+    today = stored_fields.read_again(policy, events)
     _note(policy, _heads_to_check(policy, events))
     if changed := _changed_by_the_preset(policy, [event for event in events if _differs(event, today[event.pk])]):
         _move(policy, changed, today)
@@ -34,7 +35,7 @@ def read_again(policy: Policy, below: int) -> int | None:
 
 
 def _fields(event: Event | Reading) -> list[object]:
-    return [getattr(event, name) for name in rereading.READ_FIELDS]
+    return [getattr(event, name) for name in stored_fields.READ_FIELDS]
 
 
 def _differs(event: Event, today: Reading) -> bool:
@@ -92,8 +93,8 @@ def _move(policy: Policy, seen: Sequence[Event], today: dict[int, Reading]) -> N
     name, now = policy.name, timezone.now()
     touched = {id for event in seen for id in (event.aggregate_id, today[event.pk].aggregate_id)}
     traces.lock_filters(name)  # `scrub` needs them, and they come first
-    exclusion.keep_replays_still(name)
-    exclusion.keep_workers_out(name, touched)
+    locks.keep_replays_still(name)
+    locks.keep_workers_out(name, touched)
     locked = Event.objects.filter(pk__in=[event.pk for event in seen]).order_by("pk").select_for_update()
     events = [event for event in locked.exclude(reason=Reason.ERASED) if _differs(event, today[event.pk])]
     moves = {(event.aggregate_id, today[event.pk].aggregate_id or event.aggregate_id) for event in events}
@@ -101,12 +102,12 @@ def _move(policy: Policy, seen: Sequence[Event], today: dict[int, Reading]) -> N
         if event.fingerprint is None:
             event.aggregate_id = today[event.pk].aggregate_id
         else:
-            rereading.take_fields(event, today[event.pk])
-    rereading.save_fields(events)
+            stored_fields.take_fields(event, today[event.pk])
+    stored_fields.save_fields(events)
     _move_what_hangs_on(policy, {event.pk: event for event in events}, touched)
     _note(policy, moves | {(to, to) for _, to in moves})
-    in_line = Event.objects.filter(requeuing.WAITING, pk__in=[event.pk for event in events])
-    requeuing.requeue(name, in_line.exclude(state=State.RETRYING), now)
+    in_line = Event.objects.filter(tasks.WAITING, pk__in=[event.pk for event in events])
+    tasks.requeue(name, in_line.exclude(state=State.RETRYING), now)
     standing = Gap.objects.filter(stream=name, aggregate_id__in=touched, closed_at=None)
     tasks.look_again(name, standing.values_list("aggregate_id", flat=True))
     if gone := erased.among(name, touched):
@@ -127,8 +128,8 @@ def _move_what_hangs_on(policy: Policy, events: dict[int, Event], aggregate_ids:
         decision.save()
     # The inbox knows a rival for an id by its content.
     rivals = [
-        (inbox.Key(event.external_id, bytes(event.fingerprint)), bytes(event.fingerprint), event.pk)
+        (entries.Key(event.external_id, bytes(event.fingerprint)), bytes(event.fingerprint), event.pk)
         for event in events.values()
         if event.reason == Reason.ID_CONFLICT and event.fingerprint
     ]
-    inbox.claim(policy, rivals, timezone.now())
+    entries.claim(policy, rivals, timezone.now())

@@ -7,18 +7,20 @@ from itertools import islice, takewhile
 from django.utils import timezone
 
 from ingest import ordering
-from ingest.apply import failed_corrections, loading, traces, writing
-from ingest.apply.claiming import Batch
+from ingest.apply import failed_corrections, loader, writer
+from ingest.apply.claims import Batch
 from ingest.apply.payloads import Payloads
-from ingest.apply.projecting import StreamProjector
-from ingest.apply.scrubbing import scrub
-from ingest.delivery import outbox
+from ingest.apply.stream_projector import StreamProjector
+from ingest.db import keepalive
+from ingest.destinations import outbox
+from ingest.erasure import traces
+from ingest.erasure.scrub import scrub
 from ingest.models import Baseline, Decision, Erasure, Event, RemovedEvent
 from ingest.models.upgrades import Rebuild
 from ingest.ordering import partial, ties
 from ingest.ordering.facts import NO_STATE, Aggregate, Failure, Snapshot, Verdict
 from ingest.ordering.turn import Turn
-from ingest.store import erased, exclusion, moves, vigil
+from ingest.store import erased, locks, moves
 from ingest.streams import Policy
 from ingest.values import exact_json
 from ingest.values.lifecycle import Outcome, State, Trigger
@@ -37,10 +39,10 @@ def rebuild_some(policy: Policy) -> bool:
     if not (ids := list(pending.order_by("aggregate_id").values_list("aggregate_id", flat=True).distinct()[:_STEP])):
         return False
     traces.lock_filters(policy.name)  # `scrub` needs them, and they come first
-    exclusion.keep_replays_still(policy.name)
-    stream = exclusion.keep_workers_out(policy.name, ids)
+    locks.keep_replays_still(policy.name)
+    stream = locks.keep_workers_out(policy.name, ids)
     batch = Batch(policy, stream.generation, revision_floor=stream.revision_floor)
-    vigil.allow(policy.projector_timeout)
+    keepalive.allow(policy.projector_timeout)
     gone, deadline = erased.among(policy.name, ids), time.monotonic() + _STEP_SECONDS
     for id in ids:
         moved_to = set(pending.filter(aggregate_id=id).values_list("moved_to", flat=True))
@@ -86,7 +88,7 @@ def _follow_with_baseline(stream: str, old: str, new: str) -> None:
 
 def _rebuild(batch: Batch, id: str, only_a_tie: bool) -> None:
     policy, now, live = batch.policy, timezone.now(), Aggregate(id, revision_floor=batch.revision_floor)
-    loading.load_projections(policy, batch.generation, {id: live})
+    loader.load_projections(policy, batch.generation, {id: live})
     payloads = Payloads(policy)
     with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
         projector = StreamProjector(policy, payloads, limit)
@@ -105,7 +107,7 @@ def _rebuild(batch: Batch, id: str, only_a_tie: bool) -> None:
         turn.current, turn.may_lower = new._replace(revision=max(old.revision, batch.revision_floor) + 1), True
     elif live.current:
         turn.current = live.current._replace(tied=new.tied)
-    writing.write_projections(batch, [turn], now)
+    writer.write_projections(batch, [turn], now)
     if Event.objects.filter(pk=new.event_pk or 0, state=State.STALE).exists():
         promoted = (State.STALE, State.APPLIED, "", Outcome.APPLIED, Trigger.RELEASE, _NOW_THE_BEST)
         moves.record(policy.name, [Verdict(new.event_pk or 0, *promoted)], now, policy.retry)

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from ingest.models import PolicyChange, Stream, Task
 from ingest.models.upgrades import Upgrade
-from ingest.store import exclusion
+from ingest.store import locks
 from ingest.streams import Policy, configuration, format1
 from ingest.upgrade import steps
 
@@ -30,8 +30,8 @@ def carry_forward(upgrade: Upgrade, policy: Policy) -> Stream:
 
 
 def _start(policy: Policy) -> None:
-    exclusion.keep_replays_still(policy.name)
-    stream, now = exclusion.keep_workers_out(policy.name), timezone.now()
+    locks.keep_replays_still(policy.name)
+    stream, now = locks.keep_workers_out(policy.name), timezone.now()
     if policy.fields.epoch == format1.EPOCH:
         _name_the_default_epoch(stream)
     if policy.fields.in_format_1:

@@ -5,7 +5,8 @@ import re
 import pytest
 from django.db import connection, transaction
 
-from consoleapp.api import events, root
+from consoleapp.api import root
+from consoleapp.events import api as event_api
 from tests.support.engine import LATEST, event
 
 HUGE = 10**30
@@ -42,7 +43,7 @@ def test_a_failure_is_named_in_json(db, api, client, monkeypatch, code, status, 
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute(f"DO $$ BEGIN RAISE 'private' USING ERRCODE = '{code}'; END $$")
 
-    monkeypatch.setattr(events, "_event", fail)
+    monkeypatch.setattr(event_api, "_event", fail)
     client.raise_request_exception = False
     answer = api("events/1")
     assert (answer.status_code, words in answer.json()["detail"], "private" in answer.text) == (status, True, False)

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from ingest.alerts import watching
-from ingest.operations import running
+from ingest.alerts import evaluation
+from ingest.operations import runner
 from ingest.store import causes
 from tests.support.engine import BY_TIME, LATEST, ONE_TRY, SEQUENCE, event
 
@@ -37,7 +37,7 @@ def test_a_cause_is_noted_and_discarded_in_bulk(broken, api):
     path = f"operations/{made['id']}"
     steps = [("pause", {}), ("start", {}), ("start", NOTE), ("pause", {}), ("start", {})]
     assert [api(f"{path}/{step}", body).status_code for step, body in steps] == [409, 422, 202, 200, 202]
-    running.step()
+    runner.step()
     assert (api(path).json()["status"], api(path).json()["outcomes"]) == ("done", {"discarded": 3})
     assert api(f"{path}/cancel", {}).status_code == 409
     items = walk(api, f"{path}/items?outcome=discarded")
@@ -84,12 +84,12 @@ def test_events_are_filtered_and_found(broken, api):
 def test_a_tie_is_acknowledged_and_settled(inbox, api):
     stream = inbox(BY_TIME)
     stream.send(event("a", EARLY, "x", data={"n": "free"}), event("a", EARLY, "y", data={"n": "pro"}))
-    watching.watch()
+    evaluation.watch()
     [alert] = api("alerts?kind=tie").json()["items"]
     assert [api(f"alerts/{alert['id']}/acknowledge", {}).status_code for _ in range(2)] == [200, 409]
     assert api(f"events/{stream.event('x').pk}/choose", NOTE).status_code == 202
     stream.work()
-    watching.watch()
+    evaluation.watch()
     assert (stream.state("a"), api("alerts").json()["items"]) == ({"n": "free"}, [])
 
 
@@ -121,7 +121,7 @@ def test_a_policy_is_exported_and_tried(broken, api):
 
 def test_a_group_of_alerts_is_acknowledged(inbox, api):
     inbox(BY_TIME).send(*(event(name, EARLY, name + id, data={"n": id}) for name in "abc" for id in "xy"))
-    watching.watch()
+    evaluation.watch()
     _, middle, _ = api("alerts").json()["items"]
     assert api(f"alerts/{middle['id']}/acknowledge-group", {}).json() == {"acknowledged": 2}
 

@@ -10,7 +10,7 @@ from ninja import NinjaAPI, Schema
 from consoleapp.api import keys
 from consoleapp.api.root import api as calls
 from ingest.models import AuditEntry
-from ingest.recovery import BadRequest
+from ingest.values.errors import BadRequest
 from tests.support.engine import LATEST
 
 DOCUMENT = calls.get_openapi_schema(path_prefix="/")

@@ -4,25 +4,27 @@ import random
 
 import pytest
 
-from ingest.apply import writing as applying
-from ingest.delivery import outbox
-from ingest.intake import splitting, writing
+from ingest.apply import writer as applying
+from ingest.db import sql
+from ingest.destinations import outbox
+from ingest.inbox import writer
 from ingest.models import Projection
 from ingest.ordering import sequence
-from ingest.store import moves, sql
+from ingest.sources import bodies
+from ingest.store import moves
 from tests.chaos import checker, traffic
 from tests.support.engine import event
 from tests.support.replays import promote, replay
 
 
 def acknowledge_without_storing(patch):
-    write = writing.write
-    patch.setattr(writing, "write", lambda policy, claims, *rest: write(policy, claims[1:], *rest))
+    write = writer.write
+    patch.setattr(writer, "write", lambda policy, claims, *rest: write(policy, claims[1:], *rest))
 
 
 def forget_the_ids(patch):
-    row = writing._row
-    patch.setattr(writing, "_row", lambda *claim: (random.randbytes(8).hex(), *row(*claim)[1:]))
+    row = writer._row
+    patch.setattr(writer, "_row", lambda *claim: (random.randbytes(8).hex(), *row(*claim)[1:]))
 
 
 def apply_on_arrival(patch):
@@ -79,7 +81,7 @@ def test_checker_sees_a_planted_bug(inbox, receiver, monkeypatch, plant, kind):
     if plant:
         plant(monkeypatch)
     for name, body in traffic.requests(1, random.Random(3), failing=0):
-        streams[name].store(*splitting.split(body))
+        streams[name].store(*bodies.split(body))
     for stream in streams.values():
         stream.work()
         stream.deliver()

@@ -6,7 +6,7 @@ from django.test import Client
 from django.utils import timezone
 
 from consoleapp.access import links
-from consoleapp.views.urls import urlpatterns
+from consoleapp.screens import urlpatterns
 from tests.support.routes import routes
 
 pytestmark = pytest.mark.usefixtures("plans")

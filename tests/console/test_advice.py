@@ -2,9 +2,10 @@
 
 from django.urls import reverse
 
+from ingest.aggregates import baselines, corrections
+from ingest.deadletters import letters
 from ingest.models import Baseline, Decision, Operation
-from ingest.operations import control, running
-from ingest.recovery import baselines, corrections, letters
+from ingest.operations import control, runner
 from ingest.store import causes
 from tests.console.pages import read, submit
 from tests.support.engine import event
@@ -47,7 +48,7 @@ def test_a_bulk_skip_says_that_it_takes_a_range_that_shrank(ledger, operator):
     assert "only shrinks is still skipped" in submit(operator, "/operations/new", action="skip").text
     ledger.send(event("a", 4))
     control.start(Operation.objects.get().pk, "ada", "lost")
-    while running.step():
+    while runner.step():
         ledger.work()
     assert list(Decision.objects.values_list("first", "last")) == [(2, 3)]
 

@@ -3,10 +3,10 @@ from urllib.parse import quote
 
 import pytest
 
-from ingest.alerts import watching
+from ingest.aggregates import corrections
+from ingest.aggregates.history import WINDOW
+from ingest.alerts import evaluation
 from ingest.models import Alert
-from ingest.recovery import corrections
-from ingest.reports.history import WINDOW
 from tests.console.pages import read, submit
 from tests.support.engine import BY_TIME, LATEST, TOTAL, event
 
@@ -58,7 +58,7 @@ def test_a_failed_higher_version_is_named(operator, inbox):
 def test_a_tie_is_chosen_and_its_alert_closes(operator, viewer, inbox, chosen, status):
     stream = inbox(BY_TIME)
     stream.send(event("a", NOON, "x", data={"status": "paid"}), event("a", NOON, "y", data={"status": "open"}))
-    watching.watch()
+    evaluation.watch()
     assert path(stream) in read(operator, "/alerts").links()
     text = read(operator, path(stream)).text
     assert "y won a tie by its id alone" in text and 'status "open" → "paid"' in text and "Choose this one" in text
@@ -66,7 +66,7 @@ def test_a_tie_is_chosen_and_its_alert_closes(operator, viewer, inbox, chosen, s
 
     submit(operator, f"/events/{stream.event(chosen).pk}/choose")
     stream.work()
-    watching.watch()
+    evaluation.watch()
     assert stream.state("a")["status"] == status
     assert (
         f"{chosen} won a tie It shares the highest version, 2025-01-01 12:00:00, with 1 other event. ada chose it."

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from consoleapp.presentation import attention
-from ingest.alerts import watching
+from consoleapp.overview import attention
+from ingest.alerts import evaluation
 from ingest.models import Alert
 from ingest.reports.health import Health
 from tests.console.pages import read, submit
@@ -15,7 +15,7 @@ def time_out(ledger, wait, numbers):
     ledger.work()
     wait(minutes=6)
     ledger.work()
-    watching.watch()
+    evaluation.watch()
 
 
 def test_many_gaps_are_one_line_that_opens_and_closes(operator, ledger, wait):
@@ -30,7 +30,7 @@ def test_many_gaps_are_one_line_that_opens_and_closes(operator, ledger, wait):
 
     ledger.store(*(event(f"a{n}", 1) for n in range(60)))
     ledger.work()
-    watching.watch()
+    evaluation.watch()
     still_open, _, closed = read(operator, "/alerts").text.partition("Recently closed")
     assert "No alert is open" in still_open and "60 gaps timed out in ledger" in closed
 

@@ -2,13 +2,14 @@
 
 import pytest
 
-from consoleapp.access import audit, tokens
+from consoleapp.access import tokens
 from consoleapp.access.roles import Caller, Role
+from consoleapp.audit import entries
+from ingest import audit as log
+from ingest.deadletters.selection import Selection
 from ingest.models import AuditEntry
-from ingest.operations import control, running
+from ingest.operations import control, runner
 from ingest.operations.words import Action
-from ingest.recovery import audit as log
-from ingest.reports.letters import Selection
 from tests.console.pages import read
 from tests.support.engine import ONE_TRY, SEQUENCE, event
 from tests.support.people import bearer
@@ -16,13 +17,13 @@ from tests.support.people import bearer
 
 def in_bulk(action):
     operation = control.start(control.create(action, Selection(), "ada", "all of them").pk, "ada")
-    while running.step():
+    while runner.step():
         pass
     return operation.pk
 
 
 def operations(stream="", text="", aggregate_id=""):
-    return [entry.operation_id for entry in audit.entries(stream, "", text, None, 50, aggregate_id).rows]
+    return [entry.operation_id for entry in entries.entries(stream, "", text, None, 50, aggregate_id).rows]
 
 
 def test_bulk_operations_show_where_they_acted(inbox, viewer, wait):
@@ -34,7 +35,7 @@ def test_bulk_operations_show_where_they_acted(inbox, viewer, wait):
     assert [operations(one.name) for one in (failing, waiting, quiet)] == [[redrive], [skip], []]
     assert [operations(aggregate_id=id) for id in ("a", "b", "fine")] == [[redrive], [skip], []]
     assert (operations(waiting.name, text="b"), operations(quiet.name, aggregate_id="a")) == ([skip], [])
-    assert [entry.operation_id for entry in audit.of_aggregate(failing.name, "a")] == [redrive]
+    assert [entry.operation_id for entry in entries.of_aggregate(failing.name, "a")] == [redrive]
     assert f"Operation {redrive}" in read(viewer, f"/audit?stream={failing.name}&aggregate_id=a").text
     assert [one["id"] for one in bearer("viewer").get(f"/api/operations?stream={waiting.name}").json()["items"]] == [
         skip
@@ -59,7 +60,7 @@ def test_the_search_finds_the_words_that_the_log_shows(db, text, actions):
     tokens.revoke(token.pk, "root", "It leaked.")
     log.record("ada", "baseline", "", stream="orders")
     log.record("ada", "redrive", "", stream="orders", letter_id=77)
-    assert [entry.action for entry in audit.entries("", "", text, None, 50).rows] == actions
+    assert [entry.action for entry in entries.entries("", "", text, None, 50).rows] == actions
 
 
 @pytest.mark.parametrize(("action", "words"), [("database_rollback", "Database"), ("messages_lost", "Messages")])

@@ -8,13 +8,14 @@ import subprocess
 import pytest
 from django.core.management import call_command
 
-from consoleapp.presentation.streams import example
+from consoleapp.streams import example
+from ingest.aggregates import corrections
+from ingest.deadletters.selection import Selection
 from ingest.models import Cause, Operation, Projection
-from ingest.operations import control, running
+from ingest.operations import control, runner
 from ingest.operations.words import Action
-from ingest.recovery import corrections, housekeeping
-from ingest.reports.letters import Selection
-from ingest.retention import sweeping
+from ingest.policies import pauses
+from ingest.retention import sweep as retention_sweep
 from ingest.store import causes
 from tests.console.pages import read, submit
 from tests.support import projectors
@@ -41,7 +42,7 @@ def tone(page):
 
 def in_bulk(stream, action, note=""):
     operation = control.start(control.create(action, Selection(stream=stream.name), "ada").pk, "ada", note)
-    running.step()
+    runner.step()
     stream.work()
     return operation
 
@@ -123,11 +124,11 @@ def test_a_conflict_whose_rival_was_discarded_says_so(operator, plans):
 
 def test_resume_and_confirm_say_what_still_blocks_the_stream(admin, inbox, plans):
     plans.send(event("a", 1))
-    housekeeping.pause_stream("plans", "ada")
+    pauses.pause_stream("plans", "ada")
     inbox(LATEST, 'fields = { version = "body.n || body.version" }', name="plans")
     text = submit(admin, "/streams/plans/resume").text
     assert "until its policy change is settled" in text and "meanwhile is being applied" not in text
-    housekeeping.pause_stream("plans", "ada")
+    pauses.pause_stream("plans", "ada")
     text = submit(admin, "/streams/plans/settle", note="They agree.").text
     assert "until it is resumed" in text and "meanwhile is being applied" not in text
     assert "meanwhile is being applied" in submit(admin, "/streams/plans/resume").text
@@ -135,7 +136,7 @@ def test_resume_and_confirm_say_what_still_blocks_the_stream(admin, inbox, plans
 
 def test_pages_and_messages_name_a_pause(operator, ledger):
     ledger.send(event("a", 1, data={"reject": True}), event("b", 2))
-    housekeeping.pause_stream("ledger", "ada")
+    pauses.pause_stream("ledger", "ada")
     letter, sentence = ledger.letter().pk, "Nothing in ledger is applied until it is resumed."
     assert sentence in submit(operator, "/operations/new", action="redrive").text
     assert f"Redriven. {sentence}" in submit(operator, f"/dead-letters/{letter}/redrive").text
@@ -145,21 +146,21 @@ def test_pages_and_messages_name_a_pause(operator, ledger):
 
 
 def test_a_sample_that_a_pause_kept_waiting_has_not_failed(ledger, wait):
-    ledger.store(*(event(f"a{n}", 1, data={"needs": "a rate"}) for n in range(running.SAMPLE + 5)))
+    ledger.store(*(event(f"a{n}", 1, data={"needs": "a rate"}) for n in range(runner.SAMPLE + 5)))
     ledger.work()
     projectors.MENDED.add("a rate")
-    housekeeping.pause_stream("ledger", "ada")
+    pauses.pause_stream("ledger", "ada")
     operation = in_bulk(ledger, Action.REDRIVE)
     wait(minutes=2)
-    running.step()
+    runner.step()
     operation.refresh_from_db()
-    assert (operation.status, operation.acted_to) == ("running", running.SAMPLE)
+    assert (operation.status, operation.acted_to) == ("running", runner.SAMPLE)
 
 
 def sweep(wait):
     for _ in range(3):
         wait(minutes=1)
-        while sweeping.step():
+        while retention_sweep.step():
             pass
         causes.file()
 

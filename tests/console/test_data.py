@@ -3,7 +3,7 @@
 import pytest
 
 from ingest.models import Delivery, Event
-from ingest.retention import sweeping
+from ingest.retention import sweep
 from tests.console.pages import read, submit
 from tests.support.engine import LATEST, SEQUENCE, TOTAL, event
 from tests.support.people import bearer, person, signed_in
@@ -62,7 +62,7 @@ def test_no_page_breaks_or_links_to_what_keep_for_removed(inbox, receiver, opera
     submit(operator, f"/dead-letters/{stream.letter(aggregate_id='gone').pk}/discard", note="junk")
     for _ in range(2):
         wait(days=1)
-        while sweeping.step():
+        while sweep.step():
             pass
     stream.send(event("a", 1))
     admin = signed_in(person("root", "admin"))

@@ -2,8 +2,9 @@
 
 import pytest
 
+from ingest.destinations import actions
 from ingest.models import Stream
-from ingest.recovery import destinations, housekeeping
+from ingest.policies import pauses
 from tests.console.pages import read, submit
 from tests.support.engine import LATEST, event
 from tests.support.people import bearer
@@ -58,9 +59,9 @@ def test_up_to_date_only_while_nothing_keeps_news_from_it(operator, inbox, plans
     assert "up to date" in verdict(operator, CRM)[2]
     expected, hinder = {
         "observe": ("observing", lambda: inbox(LATEST, 'mode = "observe"', name="plans")),
-        "pause": ("waiting", lambda: housekeeping.pause_stream("plans", "tester")),
+        "pause": ("waiting", lambda: pauses.pause_stream("plans", "tester")),
         "unsettled": ("waiting", lambda: Stream.objects.update(unsettled=True)),
-        "resend": ("running", lambda: destinations.resend_state("crm", "tester")),
+        "resend": ("running", lambda: actions.resend_state("crm", "tester")),
     }[hindrance]
     hinder()
     status, _, text = verdict(operator, CRM)
@@ -83,7 +84,7 @@ def test_messages_say_whether_anything_goes_out(operator, plans, crm, receiver):
     receiver.answer = lambda message: (429, {"Retry-After": "600"})
     plans.send(event("a", 1))
     plans.deliver()
-    destinations.pause("crm", "tester")
+    actions.pause("crm", "tester")
     for path in (CRM, f"/deliveries/{plans.deliveries.get().pk}"):
         text = submit(operator, f"{path}/resend").text
         assert "Nothing is sent until crm is resumed" in text and "being sent" not in text

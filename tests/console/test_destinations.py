@@ -1,6 +1,6 @@
 import pytest
 
-from consoleapp.presentation.letters import failures
+from consoleapp.letters import failures
 from ingest.models import AuditEntry
 from ingest.values.delivery import DeliveryOutcome
 from tests.console.pages import read, submit

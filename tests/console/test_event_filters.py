@@ -32,7 +32,7 @@ def test_type_and_time_narrow_the_list(operator, plans, wait, path):
 
 
 def test_a_rare_outcome_is_found_in_bounded_steps(operator, plans, monkeypatch):
-    monkeypatch.setattr("consoleapp.views.events.listing.EVENTS_SEARCHED", 3)
+    monkeypatch.setattr("consoleapp.events.lists.EVENTS_SEARCHED", 3)
     plans.send(event("a", 1), event("a", 1), *(event("b", n) for n in range(4)))
     first = read(operator, "/events?outcome=duplicate")
     assert first.rows == [] and "Older ones may match too" in first.text

@@ -2,13 +2,16 @@
 
 import pytest
 
-from consoleapp.presentation import alerts, operations, replays, words
-from consoleapp.presentation.letters import causes
-from ingest.alerts import watching
+from consoleapp.alerts import sentences
+from consoleapp.letters import advice
+from consoleapp.operations import sentences as operation_sentences
+from consoleapp.replays import sentences as replay_sentences
+from consoleapp.ui import words
+from ingest.aggregates import baselines
+from ingest.alerts import evaluation
 from ingest.models import Alert, Replay, ReplayRow
 from ingest.models.replays import Phase, ReplayStatus
 from ingest.operations.words import Ending, Forecast
-from ingest.recovery import baselines
 from ingest.values.lifecycle import Reason, Trigger
 from tests.console.pages import read, submit
 from tests.support import projectors
@@ -20,12 +23,12 @@ OLD, NEW = "2026-01-01T00:00:00Z", "2026-06-01T00:00:00Z"
 
 
 def test_every_name_has_its_words():
-    assert (set(replays.STATUSES), set(replays.PHASES)) == (set(ReplayStatus), set(Phase))
-    assert (set(replays.KINDS), set(operations.FORECASTS)) == (set(ReplayRow.Kind), set(Forecast))
-    assert set(Ending) <= set(operations.ENDINGS)
+    assert (set(replay_sentences.STATUSES), set(replay_sentences.PHASES)) == (set(ReplayStatus), set(Phase))
+    assert (set(replay_sentences.KINDS), set(operation_sentences.FORECASTS)) == (set(ReplayRow.Kind), set(Forecast))
+    assert set(Ending) <= set(operation_sentences.ENDINGS)
     assert all(words.trigger(one) != one for one in Trigger)
-    assert all(all(causes.of_group(one)) for one in Reason)
-    assert len({alerts.meaning(Alert(kind=kind, stream="s", process="clock")).title for kind in Alert.Kind}) == len(
+    assert all(all(advice.of_group(one)) for one in Reason)
+    assert len({sentences.meaning(Alert(kind=kind, stream="s", process="clock")).title for kind in Alert.Kind}) == len(
         Alert.Kind
     )
 
@@ -96,7 +99,7 @@ def test_a_baseline_is_suggested_and_then_shown(ledger, plans, viewer):
 def test_a_policy_change_is_shown_until_it_is_settled(inbox, plans, admin):
     plans.send(event("a", 1))
     inbox(LATEST, 'fields = { version = "body.data.n" }', name="plans")
-    watching.watch()
+    evaluation.watch()
     assert "its fields.version changed" in read(admin, "/").text
     assert "The ordering rules of plans changed" in read(admin, "/alerts").text
     assert 'fields.version the default → "body.data.n"' in read(admin, "/streams/plans").text

@@ -6,9 +6,10 @@ from decimal import Decimal
 
 import pytest
 
+from ingest.db import sql
+from ingest.deadletters.selection import Selection
 from ingest.models import Cause
-from ingest.reports.letters import Selection
-from ingest.store import causes, sql
+from ingest.store import causes
 from tests.console.pages import read, submit
 from tests.support import projectors
 from tests.support.engine import event
@@ -65,8 +66,8 @@ def test_the_list_and_its_export_agree_on_a_filter(operator, failing, query, ids
 
 
 def test_a_filter_that_runs_out_of_time_says_so_and_goes_on(operator, plans, monkeypatch):
-    monkeypatch.setattr("ingest.reports.letters.SCAN_SECONDS", 0)
-    monkeypatch.setattr("ingest.reports.letters._STRETCH", 3)
+    monkeypatch.setattr("ingest.deadletters.selection.SCAN_SECONDS", 0)
+    monkeypatch.setattr("ingest.deadletters.selection._STRETCH", 3)
     plans.store(b"needle", *(b"hay %d" % n for n in range(4)))
     first = read(operator, "/dead-letters?text=needle")
     assert first.rows == [] and "It covered 3 letters. Older ones may match" in first.text
@@ -83,7 +84,7 @@ def test_a_recovered_letter_is_listed_with_what_it_died_of(operator, failing):
 
 
 def test_an_export_has_every_letter_once_with_its_exact_payload(operator, plans, monkeypatch):
-    monkeypatch.setattr("consoleapp.views.letters.export.ROWS_AT_ONCE", 2)
+    monkeypatch.setattr("consoleapp.letters.export.ROWS_AT_ONCE", 2)
     plans.store(b'{\r\n "n": 0.10000000000000000001}', b"\xff\n", b"[1]", b"[2]", b"[3]")
     records = [json.loads(line, parse_float=Decimal) for line in download(operator, "format=jsonl").splitlines()]
     assert [record["id"] for record in records] == [one.pk for one in plans.events.reverse()]

@@ -3,8 +3,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from consoleapp.presentation import attention
-from consoleapp.views.screens import Screen
+from consoleapp.overview import attention
+from consoleapp.ui.screens import Screen
 from ingest.reports.health import Health
 from ingest.store import causes
 from tests.console.pages import read
@@ -90,7 +90,7 @@ def test_paging_keeps_the_filter_and_is_not_shifted_by_new_rows(operator, plans,
 
 
 def test_a_rare_outcome_is_found_in_bounded_steps(operator, plans, monkeypatch):
-    monkeypatch.setattr("consoleapp.views.paging.ATTEMPTS_SEARCHED", 3)
+    monkeypatch.setattr("consoleapp.ui.pagination.ATTEMPTS_SEARCHED", 3)
     plans.send(b"{", *(event("a", n) for n in range(4)))
     first = read(operator, "/events/attempts?outcome=failed")
     assert first.rows == [] and "Older ones may match too" in first.text

@@ -9,12 +9,13 @@ import pytest
 from django.test import RequestFactory
 from django.urls import resolve
 
-from consoleapp.access.masking import HIDDEN, MASKED, Mask
-from ingest.alerts import watching
+from consoleapp.access.masks import HIDDEN, MASKED, Mask
+from ingest.aggregates import corrections
+from ingest.alerts import evaluation
+from ingest.deadletters import edits
+from ingest.deadletters.selection import Selection
 from ingest.models import Alert, Cause, Gap, Letter, Operation, Replay
 from ingest.operations import control
-from ingest.recovery import corrections, editing
-from ingest.reports.letters import Selection
 from ingest.store import causes
 from ingest.streams import ConfigError
 from tests.console.pages import Page
@@ -53,13 +54,13 @@ def planted(inbox, receiver):
     ledger.send(carded("c", 1, fail=True), carded("d", 1, fail=True), carded("e", 1), carded("e", 2))
     causes.file()
     ledger.discard(ledger.letter(aggregate_id="c"))
-    editing.edit(ledger.letter(aggregate_id="d").pk, json.dumps(carded("d", 1)).encode(), "root", "mended")
+    edits.edit(ledger.letter(aggregate_id="d").pk, json.dumps(carded("d", 1)).encode(), "root", "mended")
     corrections.withdraw(ledger.event("e-1").pk, "root", "sent by mistake")
     for stream in (plans, ledger):
         stream.work()
         stream.deliver()
     causes.file()
-    watching.watch()
+    evaluation.watch()
     replay(plans), replay(ledger)
     control.start(control.create(control.Action.REDRIVE, Selection(text=MARKER), "root").pk, "root")
 

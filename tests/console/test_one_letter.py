@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from consoleapp.presentation import words
-from consoleapp.presentation.letters import causes, failures
+from consoleapp.letters import advice as letter_advice
+from consoleapp.letters import failures
+from consoleapp.ui import words
 from ingest.models import Alert
 from ingest.store import causes as filing
 from ingest.values.delivery import DeliveryOutcome
@@ -80,7 +81,7 @@ def test_next_stays_within_the_cause_while_it_has_letters(operator, ledger):
 
 @pytest.mark.parametrize("reason", Reason)
 def test_every_reason_is_explained(reason):
-    assert all(causes.of_letter(reason)) and all(causes.of_group(reason))
+    assert all(letter_advice.of_letter(reason)) and all(letter_advice.of_group(reason))
 
 
 def test_every_trigger_and_failure_has_words():

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from consoleapp.presentation import operations
+from consoleapp.operations import sentences
 from ingest.models import Operation
-from ingest.operations import running
+from ingest.operations import runner
 from ingest.operations.words import Ending, Forecast
 from ingest.store import causes
 from tests.console.pages import read, submit
@@ -21,7 +21,7 @@ def preview(client, action, **form):
 def run(ledger, wait):
     def run(seconds=4):
         for _ in range(seconds):
-            while running.step():
+            while runner.step():
                 ledger.work()
             wait(seconds=1)
 
@@ -136,4 +136,4 @@ def test_a_wrong_form_is_refused(operator, plans, form):
 
 
 def test_every_forecast_and_ending_has_words():
-    assert set(Forecast) == set(operations.FORECASTS) and set(Ending) <= set(operations.ENDINGS)
+    assert set(Forecast) == set(sentences.FORECASTS) and set(Ending) <= set(sentences.ENDINGS)

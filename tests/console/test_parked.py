@@ -1,7 +1,7 @@
 import csv
 import io
 
-from ingest.reports import missing
+from ingest.aggregates import missing
 from tests.console.pages import read
 from tests.support.engine import event
 

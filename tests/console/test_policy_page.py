@@ -5,7 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from markdown_it import MarkdownIt
 
-from consoleapp.presentation.streams import example
+from consoleapp.streams import example
 from tests.console.pages import read, submit
 from tests.support.engine import BY_TIME, LATEST, SEQUENCE, TOKEN, event
 

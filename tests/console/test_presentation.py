@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from consoleapp.presentation import charts, payloads
-from consoleapp.presentation.letters import causes
+from consoleapp.letters import advice
+from consoleapp.ui import charts, payloads
 from ingest.values.lifecycle import Reason
 
 
@@ -30,7 +30,7 @@ def test_indenting_cannot_blow_a_payload_up():
 
 @pytest.mark.parametrize("reason", Reason)
 def test_every_reason_is_explained(reason):
-    assert all(causes.of_letter(reason))
+    assert all(advice.of_letter(reason))
 
 
 def test_the_chart_keeps_every_count_and_shows_a_lone_failure():

@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 import pytest
 
-from consoleapp.presentation.payloads import SHOWN_BYTES
-from ingest.operations import running
+from consoleapp.ui.payloads import SHOWN_BYTES
+from ingest.operations import runner
 from ingest.store import causes
 from tests.console.pages import read, submit
 from tests.support.engine import LATEST, event
@@ -65,7 +65,7 @@ def test_hostile_text_stays_text_in_groups_search_edits_and_operations(admin, le
     for form in [{"action": "skip"}, {"action": "discard", "text": HOSTILE}]:
         operation = admin.post("/operations/new", form).url
         pages += [read(admin, operation), submit(admin, f"{operation}/start", note=HOSTILE)]
-        running.step()
+        runner.step()
     paths = ["/operations", "/dead-letters?state=discarded", f"/events/{letter.pk}", "/audit"]
     for page in [*pages, *(read(admin, path) for path in paths)]:
         assert_is_text(page)

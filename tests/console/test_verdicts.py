@@ -1,8 +1,7 @@
 """Verdicts follow the current facts, whatever an attempt or a decision once said."""
 
-from ingest.recovery import baselines, corrections
-from ingest.reports import verdicts
-from ingest.reports.verdicts import Condition, Emptiness, Role
+from ingest.aggregates import baselines, corrections, verdicts
+from ingest.aggregates.verdicts import Condition, Emptiness, Role
 from tests.support.engine import BY_TIME, event
 
 NOON = "2025-01-01T12:00:00Z"

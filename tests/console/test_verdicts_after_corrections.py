@@ -1,8 +1,9 @@
 """Verdicts stay true after an event is taken out, replaced or erased, and while a delivery is dead."""
 
+from ingest.aggregates import corrections, verdicts
+from ingest.destinations import actions
+from ingest.erasure import erasures
 from ingest.models import Decision, Event
-from ingest.recovery import corrections, destinations, erasing
-from ingest.reports import verdicts
 from tests.console.pages import read, submit
 from tests.support.engine import event
 
@@ -43,7 +44,7 @@ def test_an_erased_event_has_no_correction(operator, plans):
     plans.send(event("a", 1) | {"id": "shared"}, event("b", 1) | {"id": "shared"})
     page = f"/events/{Event.objects.get(aggregate_id='a').pk}"
     assert "A correction may be waiting" in read(operator, page).text
-    erasing.erase(plans.name, "a", "root", "a request")
+    erasures.erase(plans.name, "a", "root", "a request")
     assert "A correction may be waiting" not in read(operator, page).text
 
 
@@ -72,5 +73,5 @@ def test_a_redrive_names_the_paused_destination_that_it_waits_for(operator, ledg
     ledger.deliver()
     sentence = "Nothing is sent to books until it is resumed."
     assert sentence not in submit(operator, "/operations/new", action="redrive").text
-    destinations.pause("books", "ada")
+    actions.pause("books", "ada")
     assert sentence in submit(operator, "/operations/new", action="redrive").text

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from django.utils import timezone
 
-from ingest.apply import batches, claiming, leases, loading
+from ingest.apply import batches, claims, leases, loader
 from ingest.models import Lease, Tally
 from ingest.store import counts, wake
 from ingest.store.moves import Overtaken
@@ -54,11 +54,11 @@ def test_hot_aggregate_takes_turns_with_the_others(inbox):
 def test_leased_aggregate_is_passed_over_and_blocks_no_other(inbox):
     stream = inbox(LATEST)
     stream.store(*(event("hot", version) for version in range(2500)))
-    first = claiming.claim(stream.policy)
+    first = claims.claim(stream.policy)
     stream.store(event("a", 1), event("z", 1))
-    second = claiming.claim(stream.policy)
+    second = claims.claim(stream.policy)
     assert {task.aggregate_id for task in first.tasks} == {"hot"}
-    assert ({task.aggregate_id for task in second.tasks}, claiming.claim(stream.policy)) == ({"a", "z"}, None)
+    assert ({task.aggregate_id for task in second.tasks}, claims.claim(stream.policy)) == ({"a", "z"}, None)
 
 
 def test_streams_take_turns(inbox, monkeypatch):
@@ -74,9 +74,9 @@ def test_streams_take_turns(inbox, monkeypatch):
 def test_result_of_a_worker_whose_lease_ran_out_is_refused(inbox):
     stream = inbox(TOTAL)
     stream.store(event("s", 5))
-    late = claiming.claim(stream.policy)
+    late = claims.claim(stream.policy)
     leases.take_back_abandoned(stream.policy)
-    assert claiming.claim(stream.policy) is None
+    assert claims.claim(stream.policy) is None
     Lease.objects.update(expires_at=timezone.now() - timedelta(hours=1))
     leases.take_back_abandoned(stream.policy)
     with pytest.raises(Overtaken):
@@ -113,7 +113,7 @@ def test_slow_hot_aggregate_gets_only_its_share_of_a_batch(inbox):
 def test_batch_loads_only_the_states_that_fit_and_takes_the_longest_waiting_first(inbox, monkeypatch, lines):
     stream = inbox(lines)
     stream.send(*(event(name, 1) for name in "abcde"))
-    monkeypatch.setattr(loading, "MAX_BYTES", 2 * len('{"seen":[1]}'))
+    monkeypatch.setattr(loader, "MAX_BYTES", 2 * len('{"seen":[1]}'))
     stream.store(*(event(name, 2) for name in "edcba"), event("new", 1))
     batches.run_next(stream.policy)
     assert [stream.seen(name) for name in [*"abcde", "new"]] == [[1], [1], [1], [1, 2], [1, 2], [1]]

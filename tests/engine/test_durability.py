@@ -3,8 +3,8 @@
 import pytest
 from django.db import transaction
 
-from ingest.recovery import audit
-from ingest.store import sql
+from ingest import audit
+from ingest.db import sql
 from tests.support.engine import LATEST, event
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -5,11 +5,11 @@ import json
 import pytest
 from django.utils import timezone
 
-from ingest.intake import records
-from ingest.intake.accept import read_request
-from ingest.intake.files.exports import Message
+from ingest.deadletters import edits
+from ingest.inbox.accept import read_request
 from ingest.models import Payload, PolicyChange, Stream
-from ingest.recovery import editing
+from ingest.sources.files.exports import Message
+from ingest.sources.kafka import records
 from ingest.streams import ConfigError
 from ingest.streams.presets import Preset
 from tests.retention.test_erasure import tables_holding
@@ -92,7 +92,7 @@ def test_a_discard_drops_them(inbox):
 def test_an_edit_drops_them_from_original_and_copy(inbox):
     stream = inbox(LATEST)
     stream.store(UNPLACED, headers=PROXY)
-    editing.edit(stream.letter().pk, json.dumps(event("a", 1)).encode(), "tester", "fixed")
+    edits.edit(stream.letter().pk, json.dumps(event("a", 1)).encode(), "tester", "fixed")
     assert tables_holding("proxysecret") == []
 
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import pytest
 from django.db import transaction
 
+from ingest.deadletters import edits
 from ingest.models import InboxEntry
-from ingest.recovery import editing
-from ingest.retention import sweeping
+from ingest.retention import sweep
 from tests.support.engine import LATEST, ONE_TRY, SEQUENCE, event
 
 FORGETS = 'dedupe_for = "1d"'
@@ -63,7 +63,7 @@ def test_also_when_the_inbox_has_lost_its_entry(inbox, wait):
         stream.send(event("a", 1))
         found.update(keys(stream))
         wait(days=1)
-        while sweeping.step():
+        while sweep.step():
             pass
         assert not InboxEntry.objects.exists()
     assert len(found) == 3
@@ -90,7 +90,7 @@ def test_an_edited_copy_has_a_key_of_its_own(inbox, letter):
     for _ in range(2):
         with then_restored():
             stream.send(letter)
-            editing.edit(stream.letter().pk, json.dumps(event("a", 1)).encode(), "tester", "fixed")
+            edits.edit(stream.letter().pk, json.dumps(event("a", 1)).encode(), "tester", "fixed")
             found.append(keys(stream))
     original, copy = found[0]
     assert found[0] == found[1] and copy not in (None, original)

@@ -6,8 +6,9 @@ from django.db import OperationalError
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from ingest.intake import receiving, splitting
 from ingest.models import Refusal
+from ingest.sources import bodies
+from ingest.sources.http import requests
 from tests.support.engine import LATEST, TOKEN, event
 
 A, B = (json.dumps(event(name, 1, data={"text": 'é],"{'}), ensure_ascii=False) for name in "ab")
@@ -76,14 +77,14 @@ def test_bad_event_spoils_nothing(inbox, post, bad, shape, content_type):
     ],
 )
 def test_nothing_that_was_sent_is_dropped(body, pieces):
-    assert splitting.split(body) == pieces
+    assert bodies.split(body) == pieces
 
 
 @seed(1)
 @settings(max_examples=300, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.text(alphabet='[]{}",:\\ \nx1', max_size=30))
 def test_splitting_loses_no_content(text):
-    kept = b"".join(splitting.split(text.encode())).decode()
+    kept = b"".join(bodies.split(text.encode())).decode()
     assert [kept.count(mark) for mark in 'x1"'] == [text.count(mark) for mark in 'x1"']
 
 
@@ -141,6 +142,6 @@ def test_database_error_is_never_acknowledged(inbox, post, monkeypatch):
     def away(*_):
         raise OperationalError("connection lost")
 
-    monkeypatch.setattr(receiving, "store", away)
+    monkeypatch.setattr(requests, "store", away)
     answer = post(inbox(LATEST), A)
     assert (answer.status_code, answer["Retry-After"]) == (503, "5")

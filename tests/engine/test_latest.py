@@ -5,7 +5,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from ingest import ordering
-from ingest.apply import claiming, writing
+from ingest.apply import claims, writer
 from ingest.ordering.facts import Aggregate, Snapshot
 from tests.support import projectors
 from tests.support.engine import BY_TIME, EPOCH, HISTORY, LATEST, ONE_TRY, event
@@ -120,8 +120,8 @@ def test_the_sql_write_itself_refuses_to_lower_a_version(inbox):
     stream.send(event("a", 10))
     turn = ordering.decide(stream.policy, Aggregate("a"), None, timezone.now())
     turn.current = Snapshot(epoch=0, version=9, revision=5, state=b"{}", deleted=False, event_pk=1)
-    with pytest.raises(writing.GuardRefused), transaction.atomic():
-        writing.write_projections(claiming.Batch(stream.policy, generation=1), [turn], timezone.now())
+    with pytest.raises(writer.GuardRefused), transaction.atomic():
+        writer.write_projections(claims.Batch(stream.policy, generation=1), [turn], timezone.now())
     assert stream.state("a") == {"n": 10}
 
 

@@ -4,9 +4,9 @@ from itertools import permutations
 
 import pytest
 
+from ingest.aggregates import baselines, corrections
 from ingest.models import AuditEntry
-from ingest.recovery import baselines, corrections
-from ingest.replay import running
+from ingest.replay import runner
 from tests.support.engine import LATEST, MERGE, THIN
 from tests.support.replays import diff, replay
 
@@ -81,7 +81,7 @@ def test_late_event_that_adds_a_key_raises_the_revision_and_is_sent_as_stale(inb
 
 
 def test_own_projector_gets_the_data_of_all_layers_in_a_replay_too(inbox, monkeypatch):
-    monkeypatch.setattr(running, "LONGEST_PAGE", 1)
+    monkeypatch.setattr(runner, "LONGEST_PAGE", 1)
     stream = inbox(THIN, 'projector = "tests.support.projectors:keys"')
     stream.send(*(part(version, {f"k{version}": 0}) for version in range(60, 0, -1)))
     assert (len(stream.state("a")["keys"]), diff(replay(stream))) == (60, {"same": 1})

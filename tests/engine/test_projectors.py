@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from django.db import connection
 
-from ingest.apply import batches, budget
+from ingest.apply import batches, stream_projector
 from ingest.values.time_limit import Overran, TimeLimit
 from tests.support import projectors
 from tests.support.engine import HISTORY, LATEST, ONE_TRY, SEQUENCE, event
@@ -106,7 +106,7 @@ def test_event_that_postgresql_refuses_is_found_among_its_neighbours(inbox):
 
 @pytest.mark.parametrize("lines", [SEQUENCE, f"{LATEST}\n{HISTORY}", f'ordering = "none"\n{HISTORY}'])
 def test_batch_that_runs_out_of_time_leaves_the_rest_queued(inbox, lines):
-    stream, slow = inbox(lines), {"takes": budget.BUDGET_SECONDS}
+    stream, slow = inbox(lines), {"takes": stream_projector.BUDGET_SECONDS}
     stream.store(*(event(name, version, data=slow) for name in "ab" for version in (1, 2, 3)))
     batches.run_next(stream.policy)
     assert stream.counts("applied", "pending") == (1, 5)

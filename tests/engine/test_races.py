@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import OperationalError, connection, transaction
 
-from ingest import recovery
-from ingest.apply import batches, writing
+from ingest.apply import batches, writer
+from ingest.db import sql
+from ingest.deadletters import letters
+from ingest.erasure import erasures
 from ingest.models import AuditEntry, Erasure, InboxEntry, Projection
-from ingest.recovery import erasing, letters
-from ingest.replay import control, folding, running
-from ingest.retention import removing
-from ingest.store import sql
+from ingest.replay import control, pages, runner
+from ingest.retention import removal as retention_removal
+from ingest.values.errors import Conflict
 from tests.support.engine import LATEST, ONE_TRY, SEQUENCE, TOTAL, event
 from tests.support.replays import diff, finish
 from tests.support.service import eventually
@@ -38,7 +39,7 @@ def elsewhere():
 @pytest.fixture
 def stalled_batch(elsewhere, monkeypatch):
     """Starts a batch, and stops it after it has decided and before it writes. Gives the function that lets it go on."""
-    decided, resume, write = threading.Event(), threading.Event(), writing.write
+    decided, resume, write = threading.Event(), threading.Event(), writer.write
 
     def write_later(*arguments):
         if threading.current_thread() is not threading.main_thread():
@@ -51,7 +52,7 @@ def stalled_batch(elsewhere, monkeypatch):
         assert decided.wait(20)
         return lambda: (resume.set(), future.result())
 
-    monkeypatch.setattr(writing, "write", write_later)
+    monkeypatch.setattr(writer, "write", write_later)
     yield start
     resume.set()
 
@@ -123,7 +124,7 @@ def test_redrive_from_two_browsers_acts_once(inbox, elsewhere):
         letters.redrive(letter.pk, "first")
         second = elsewhere(letters.redrive, letter.pk, "second")
         until_someone_waits_for_us()
-    assert isinstance(second.exception(), recovery.Conflict)
+    assert isinstance(second.exception(), Conflict)
     stream.work()
     assert (stream.outcomes("a-1"), AuditEntry.objects.get().actor) == (["handler_error"] * 2, "first")
 
@@ -133,7 +134,7 @@ def compare_next(stream):
     stream.send(event("a", 1))
     replay = control.start(stream.name, "trial", "tester")
     while replay.phase != "compare":
-        running.step()
+        runner.step()
         replay.refresh_from_db()
     stream.send(event("a", 2))
     return replay
@@ -141,28 +142,28 @@ def compare_next(stream):
 
 def test_replay_compares_an_aggregate_that_never_holds_still(inbox, elsewhere, monkeypatch):
     stream = inbox(SEQUENCE)
-    replay, fold, versions = compare_next(stream), folding.fold, itertools.count(3)
+    replay, fold, versions = compare_next(stream), pages.fold, itertools.count(3)
 
     def fold_while_it_moves(*arguments):
         elsewhere(stream.send, event("a", next(versions))).result()
         fold(*arguments)
 
-    monkeypatch.setattr(folding, "fold", fold_while_it_moves)
+    monkeypatch.setattr(pages, "fold", fold_while_it_moves)
     assert (diff(finish(replay)), stream.seen("a")) == ({"same": 1}, [1, 2, 3])
 
 
 def test_comparison_brings_back_nothing_that_was_erased_as_it_began(inbox, elsewhere, monkeypatch):
     stream = inbox(SEQUENCE)
-    replay, take_step = compare_next(stream), running._take_step
+    replay, take_step = compare_next(stream), runner._take_step
     stream.send(event("b", 1))
 
     def erase_first(*arguments):
-        monkeypatch.setattr(running, "_take_step", take_step)
+        monkeypatch.setattr(runner, "_take_step", take_step)
         if not Erasure.objects.exists():
-            elsewhere(erasing.erase, stream.name, "b", "tester", "asked to").result()
+            elsewhere(erasures.erase, stream.name, "b", "tester", "asked to").result()
         take_step(*arguments)
 
-    monkeypatch.setattr(running, "_take_step", erase_first)
+    monkeypatch.setattr(runner, "_take_step", erase_first)
     assert diff(finish(replay)) == {"same": 1}
     assert [row.state for row in Projection.objects.filter(aggregate_id="b")] == [None, None]
 
@@ -172,7 +173,9 @@ def test_removing_an_event_while_its_duplicate_is_stored_still_marks_its_id(inbo
     stream.send(event("a", 1))
     with transaction.atomic():
         stream.store(event("a", 1))
-        removal = elsewhere(transaction.atomic(removing.remove), stream.policy, {stream.event("a-1").pk: "applied"})
+        removal = elsewhere(
+            transaction.atomic(retention_removal.remove), stream.policy, {stream.event("a-1").pk: "applied"}
+        )
         until_someone_waits_for_us()
     removal.result()
     assert (stream.events.count(), InboxEntry.objects.get().event_id) == (0, 0)

@@ -1,9 +1,9 @@
 import pytest
 
-from ingest import recovery
+from ingest.aggregates import gap_actions
 from ingest.apply import batches
 from ingest.models import Task
-from ingest.recovery import gaps
+from ingest.values.errors import Conflict
 from tests.support import projectors
 from tests.support.engine import EPOCH, ONE_TRY, SEQUENCE, event
 
@@ -86,8 +86,8 @@ def test_skip_gives_up_only_the_first_range_and_only_once(inbox):
     stream.send(*events("a", 1, 4, 6))
     gap = stream.gap("a").gap
     stream.skip("a")
-    with pytest.raises(recovery.Conflict, match="already been skipped"):
-        gaps.skip(gap.pk, "tester", "")
+    with pytest.raises(Conflict, match="already been skipped"):
+        gap_actions.skip(gap.pk, "tester", "")
     assert (stream.seen("a"), stream.gap("a").missing) == ([1, 4], [(5, 5)])
 
 
@@ -95,7 +95,7 @@ def test_skip_is_refused_when_the_missing_event_has_just_come(inbox):
     stream = inbox(SEQUENCE)
     stream.send(*events("a", 1, 3))
     stream.store(event("a", 2))
-    with pytest.raises(recovery.Conflict, match="just arrived"):
+    with pytest.raises(Conflict, match="just arrived"):
         stream.skip("a")
 
 

@@ -8,8 +8,8 @@ import pytest
 from django.db import DataError, OperationalError, connection
 from django.utils import timezone
 
-from ingest.intake import sharing
-from ingest.intake.accept import read_request, receipt, store
+from ingest.inbox import group_commit
+from ingest.inbox.accept import read_request, receipt, store
 from tests.support.engine import TOTAL, event
 from tests.support.service import eventually
 
@@ -23,7 +23,7 @@ class Site:
 
     def __init__(self, stream, loop):
         self.stream, self.loop, self.groups, self.faults = stream, loop, [], {}
-        self.committer, self.is_free = sharing.Committer(), threading.Event()
+        self.committer, self.is_free = group_commit.Committer(), threading.Event()
         self.committer.start()
 
     def store(self, policy, arrivals):
@@ -55,9 +55,9 @@ class Site:
 
 @pytest.fixture
 def site(inbox, monkeypatch):
-    monkeypatch.setattr(sharing, "_PATIENCE_SECONDS", 20)
+    monkeypatch.setattr(group_commit, "_PATIENCE_SECONDS", 20)
     site = Site(inbox(TOTAL), loop := asyncio.new_event_loop())
-    monkeypatch.setattr(sharing, "store", site.store)
+    monkeypatch.setattr(group_commit, "store", site.store)
     (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
     first = site.post(0)
     eventually(lambda: site.groups)
@@ -75,7 +75,7 @@ def test_each_gets_its_own_answer(site):
 
 
 def test_after_a_crowd_it_waits_for_as_many_again(site, monkeypatch):
-    monkeypatch.setattr(sharing, "_LINGER_SECONDS", 20)
+    monkeypatch.setattr(group_commit, "_LINGER_SECONDS", 20)
     answers = site.together(1, 2)
     eventually(lambda: site.committer._wanted, 3)
     assert [answer.result() for answer in [*answers, site.post(3)]] == [1, 1, 1]
@@ -95,5 +95,5 @@ def test_outage_fails_all_without_a_second_wait(site):
 
 
 def test_commit_that_is_stuck_holds_up_nobody_else(site, monkeypatch):
-    monkeypatch.setattr(sharing, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(group_commit, "_PATIENCE_SECONDS", 0.01)
     assert (site.post(1).result(), site.stream.events.count()) == (ALONE, 0)

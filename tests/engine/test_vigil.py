@@ -2,8 +2,8 @@ import psycopg
 import pytest
 from django.db import Error, connection, transaction
 
+from ingest.db import keepalive, outages, sql
 from ingest.models import Projection
-from ingest.store import outages, sql, vigil
 from tests.support.engine import LATEST, event
 from tests.support.replays import replay
 from tests.support.service import eventually, url_of
@@ -31,12 +31,12 @@ def test_process_that_thaws_takes_the_end_of_its_transaction_for_an_outage():
 
 
 def test_nudge_starts_no_transaction_and_takes_no_snapshot():
-    vigil._nudge()
+    keepalive._nudge()
     with transaction.atomic():
         sql.run("SET LOCAL jit = off")
-        vigil._nudge()
+        keepalive._nudge()
         sql.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-    vigil._nudge()
+    keepalive._nudge()
     assert connection.connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
 
 

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from ingest.intake import cutting, splitting
-from ingest.intake.files import lists
+from ingest.sources import bodies as source_bodies
+from ingest.sources import splitter
+from ingest.sources.files import lists
 from tests.files.test_reading import TEXTS, A, B, bodies
 
 NESTED = '{"id": "nested"}'
@@ -13,7 +14,7 @@ NESTED = '{"id": "nested"}'
 
 def both_ways(text):
     pieces = bodies(text)
-    assert [piece.decode() for piece in splitting.split(text.encode(), "application/json")] == pieces
+    assert [piece.decode() for piece in source_bodies.split(text.encode(), "application/json")] == pieces
     return pieces
 
 
@@ -22,8 +23,8 @@ def test_a_one_line_array_goes_on_after_a_missing_brace_or_quote(bad, monkeypatc
     array = f"[{','.join([A, bad, *TEXTS])}]"
     assert both_ways(array) == [A, bad, *TEXTS]
     assert bodies(f'{{"has_more": false, "data": {array}, "url": "/"}}') == [A, bad, *TEXTS]
-    monkeypatch.setattr(cutting, "LOOKAHEAD", 8)
-    assert list(cutting.Cutter("", array).pieces(lists)) == [A, bad, *TEXTS]
+    monkeypatch.setattr(splitter, "LOOKAHEAD", 8)
+    assert list(splitter.Cutter("", array).pieces(lists)) == [A, bad, *TEXTS]
 
 
 @pytest.mark.parametrize("indent", ["", " "])
@@ -46,19 +47,19 @@ def test_lines_go_on_after_a_first_that_is_cut(bad, indent):
     ],
 )
 def test_a_nested_object_is_no_event(text):
-    assert NESTED not in list(cutting.Cutter(text).pieces(lists))
-    assert NESTED.encode() not in splitting.split(text.encode())
+    assert NESTED not in list(splitter.Cutter(text).pieces(lists))
+    assert NESTED.encode() not in source_bodies.split(text.encode())
 
 
 def test_no_single_lost_character_makes_an_event_of_a_nested_object():
     one = json.dumps({"id": "x", "d": json.loads(NESTED), "l": [json.loads(NESTED)] * 3, "n": 1})
     for at in range(1, len(one)):
-        assert NESTED.encode() not in splitting.split(f"[{A},{one[:at]}{one[at + 1 :]},{B}]".encode())
+        assert NESTED.encode() not in source_bodies.split(f"[{A},{one[:at]}{one[at + 1 :]},{B}]".encode())
 
 
 @pytest.mark.parametrize("count", [400, 3000])
 def test_unclosed_lines_are_not_parsed_again_and_again(monkeypatch, count):
-    parses, skim = [], cutting.skim
-    monkeypatch.setattr(cutting, "skim", lambda text: parses.append(1) or skim(text))
+    parses, skim = [], splitter.skim
+    monkeypatch.setattr(splitter, "skim", lambda text: parses.append(1) or skim(text))
     assert bodies('{"data":\n' * count) == ['{"data":'] * count
     assert len(parses) < count / 20

@@ -10,9 +10,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from ingest.intake.files.exports import Message
 from ingest.models import Attempt, AuditEntry
-from ingest.recovery import imports
+from ingest.sources.files import imports
+from ingest.sources.files.exports import Message
 from ingest.store import counts
 from tests.support.engine import LATEST, SEQUENCE, event
 from tests.support.people import bearer, person, signed_in

@@ -6,9 +6,9 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 
-from ingest.intake import decoding
-from ingest.intake.files import reader
 from ingest.models import AuditEntry
+from ingest.sources import encoding
+from ingest.sources.files import reader
 from tests.support.engine import LATEST, event
 from tests.support.people import bearer, person, signed_in
 
@@ -32,7 +32,7 @@ def paddle(number, more):
 
 
 def lacks_pages(text):
-    messages = reader.messages(decoding.in_memory(text.encode()))
+    messages = reader.messages(encoding.in_memory(text.encode()))
     assert list(messages)
     return messages.pages.are_missing
 

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from ingest.intake import cutting, decoding
-from ingest.intake.files import lists, reader
+from ingest.sources import encoding as source_encoding
+from ingest.sources import splitter
+from ingest.sources.files import lists, reader
 from tests.support.engine import event
 
 EVENTS = [event(name, 1, data={"text": 'é😀],"{\n', "list": [{"n": 1}]}) for name in "abc"]
@@ -20,7 +21,7 @@ PADDLE = [{"event_id": "evt_1", "event_type": "customer.updated", "occurred_at":
 
 
 def read(raw):
-    return list(reader.messages(decoding.in_memory(raw if isinstance(raw, bytes) else raw.encode())))
+    return list(reader.messages(source_encoding.in_memory(raw if isinstance(raw, bytes) else raw.encode())))
 
 
 def bodies(raw):
@@ -151,7 +152,7 @@ def test_a_broken_event_is_named_by_its_line_and_spoils_nothing(layout, bad):
 def test_a_cut_off_file_gives_all_that_it_has_and_then_says_so(raw, last, problem):
     found = []
     with pytest.raises(reader.Unreadable, match=problem):
-        for message in reader.messages(decoding.in_memory(raw)):
+        for message in reader.messages(source_encoding.in_memory(raw)):
             found.append(message.body.decode())
     assert found == [A, B, last]
 
@@ -162,7 +163,7 @@ def test_what_is_not_json_at_all_is_refused():
 
 
 def test_an_endless_event_is_refused(monkeypatch):
-    monkeypatch.setattr(cutting, "MAX_BYTES", 2 << 20)
+    monkeypatch.setattr(splitter, "MAX_BYTES", 2 << 20)
     with pytest.raises(reader.Unreadable, match="line 2: an event may be at most 2 MiB"):
         read(f'{A}\n{{"id": "{"x" * (5 << 20)}')
 
@@ -175,17 +176,17 @@ def test_where_the_window_ends_changes_nothing(parts, in_array):
         return [(piece, cutter.line) for piece in cutter.pieces(lists)]
 
     text = "[" * in_array + "".join(parts)
-    whole = cut(cutting.Cutter(text))
+    whole = cut(splitter.Cutter(text))
     assert sum(piece.count("x") for piece, _ in whole) == text.count("x")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cutting, "LOOKAHEAD", 8)
-        assert cut(cutting.Cutter("", text)) == whole
+        patch.setattr(splitter, "LOOKAHEAD", 8)
+        assert cut(splitter.Cutter("", text)) == whole
 
 
 @pytest.mark.parametrize("layout", ["[%s]", '{"data": [%s], "has_more": false}'])
 def test_one_huge_document_is_read_in_flat_memory(layout):
     one = json.dumps(STRIPE[0] | {"padding": "x" * 10_000})
-    file = decoding.in_memory(gzip.compress((layout % ",".join([one] * 3000)).encode(), 1))
+    file = source_encoding.in_memory(gzip.compress((layout % ",".join([one] * 3000)).encode(), 1))
     tracemalloc.start()
     try:
         assert sum(message.body == one.encode() for message in reader.messages(file)) == 3000

@@ -40,7 +40,7 @@ UPLOAD = "/api/streams/s/imports"
 class Capped(Service):
     def start(self):
         super().start()
-        self.web = Path(f"/proc/{self.pids('consoleapp.serving.web')[-1]}")
+        self.web = Path(f"/proc/{self.pids('consoleapp.serve.web')[-1]}")
         resource.prlimit(int(self.web.name), resource.RLIMIT_DATA, (self._memory("VmData") + 1024 * MIB,) * 2)
         return self
 

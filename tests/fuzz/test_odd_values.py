@@ -10,7 +10,7 @@ from django.http import QueryDict
 from django.test import Client
 
 from consoleapp.api.root import api as calls
-from ingest.alerts import watching
+from ingest.alerts import evaluation
 from ingest.models import AuditEntry, Replay
 from ingest.store import causes
 from tests.fuzz import scene
@@ -103,7 +103,7 @@ def probe(inbox, receiver, settings):
         stream.send(*scene.bodies(stream.name))
         stream.deliver()
     causes.file()
-    watching.watch()
+    evaluation.watch()
     prober = Prober(person("root", "admin"))
     scene.act(prober.api)
     finish(Replay.objects.get())

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from ingest.intake import decoding, splitting
-from ingest.intake.files import reader
+from ingest.sources import bodies
+from ingest.sources import encoding as source_encoding
+from ingest.sources.files import reader
 from tests.fuzz.making import EVENTS, NOW, UNSTORABLE, VALUES, damaged, examples, policy
 
 LINES = "application/x-ndjson"
@@ -38,7 +39,7 @@ def batches(draw):
 def messages(raw):
     found = []
     with suppress(reader.Unreadable):
-        for message in reader.messages(decoding.in_memory(raw)):
+        for message in reader.messages(source_encoding.in_memory(raw)):
             found.append(message)
     return found
 
@@ -48,14 +49,14 @@ def messages(raw):
 def test_a_batch_gives_each_events_bytes_in_order(batch, save):
     texts, body, content_type = batch
     wanted = [text.encode() for text in texts]
-    assert splitting.split(save(body), content_type) == wanted
-    assert [message.body for message in reader.messages(decoding.in_memory(save(body)))] == wanted
+    assert bodies.split(save(body), content_type) == wanted
+    assert [message.body for message in reader.messages(source_encoding.in_memory(save(body)))] == wanted
 
 
 @examples(50)
 @given(TEXTS, GAPS, SAVINGS)
 def test_one_event_is_never_split(text, gap, save):
-    assert [piece.strip() for piece in splitting.split(save(gap + text + gap))] == [text.encode()]
+    assert [piece.strip() for piece in bodies.split(save(gap + text + gap))] == [text.encode()]
 
 
 @examples(150)
@@ -63,7 +64,7 @@ def test_one_event_is_never_split(text, gap, save):
 def test_of_a_damaged_batch_only_what_lies_between_events_is_dropped(body, content_type):
     body = b"    " + body  # with a NUL among the first bytes it would be UTF-16
     rest = body
-    for piece in [*splitting.split(body, content_type), None]:
+    for piece in [*bodies.split(body, content_type), None]:
         between, found, rest = rest.partition(piece) if piece else (rest, None, b"")
         assert found == piece
         assert not between.replace(b"\xef\xbb\xbf", b"").strip(b"[], \t\r\n")
@@ -75,7 +76,7 @@ def test_a_line_that_is_cut_spoils_no_other(texts, data):
     first, middle, last = (text.encode() for text in texts)
     cut = middle[: data.draw(st.integers(1, len(middle) - 1))].rstrip()
     body = b"\n".join([first, cut, last])
-    assert splitting.split(body, LINES) == splitting.split(body) == [first, cut, last]
+    assert bodies.split(body, LINES) == bodies.split(body) == [first, cut, last]
     assert [message.body for message in messages(body)] == [first, cut, last]
 
 
@@ -83,7 +84,7 @@ def test_a_line_that_is_cut_spoils_no_other(texts, data):
 @given(damaged(st.builds(lambda batch, save: save(batch[1]), batches(), SAVINGS)) | st.binary())
 def test_any_bytes_become_events_or_letters(raw):
     stream = policy('ordering = "none"')
-    assert splitting.split(raw) or not messages(raw)
+    assert bodies.split(raw) or not messages(raw)
     for message in messages(raw):
         event = message.read(stream, NOW).event
         assert bool(event.error) != bool(event.fingerprint)

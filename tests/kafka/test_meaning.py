@@ -2,7 +2,7 @@
 
 import json
 
-from ingest.recovery import policies
+from ingest.policies import stored_policies
 from ingest.streams import broker
 from tests.support.engine import LATEST, event
 
@@ -37,7 +37,7 @@ def test_a_tombstone_that_cannot_be_ordered_says_so_and_can_be_redriven(inbox):
     letter = stream.letter(external_id=f"plans/0/1@{NOON}")
     assert letter.error.startswith("this tombstone cannot be ordered")
     inbox(LATEST, KAFKA, 'unordered_types = "tombstone"', name=stream.name)
-    policies.confirm(stream.name, "tester", "tombstones were never applied")
+    stored_policies.confirm(stream.name, "tester", "tombstones were never applied")
     stream.redrive(letter)
     assert (stream.event(letter.external_id).state, stream.aggregate("a").deleted) == ("applied", False)
 

@@ -8,10 +8,10 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from django.db import connection
 
-from ingest.intake.kafka import losses, progress
-from ingest.intake.kafka.lag import Survey
-from ingest.intake.kafka.messages import Fetched
 from ingest.models import AuditEntry, KafkaPartition
+from ingest.sources.kafka import losses, progress
+from ingest.sources.kafka.lag import Survey
+from ingest.sources.kafka.messages import Fetched
 from ingest.store import rollbacks
 from tests.kafka.conftest import QUICK
 from tests.kafka.test_consuming import database_away, partitions

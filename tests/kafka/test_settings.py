@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from ingest.intake.kafka import client as kafka_client
+from ingest.sources.kafka import client as kafka_client
 from ingest.streams import ConfigError, load
 from tests.support.engine import LATEST
 

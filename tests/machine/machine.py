@@ -10,13 +10,16 @@ from django.db import transaction
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from ingest import recovery
-from ingest.apply import batches, loading
+from ingest.aggregates import baselines, corrections, gap_actions, verdicts
+from ingest.apply import batches, loader
+from ingest.db import sql
+from ingest.deadletters import edits, letters
+from ingest.destinations import actions
+from ingest.erasure import erasures
 from ingest.models import Task
-from ingest.recovery import baselines, corrections, destinations, editing, erasing, gaps, letters
-from ingest.reports import verdicts
-from ingest.retention import sweeping
-from ingest.store import causes, rollbacks, sql
+from ingest.retention import sweep
+from ingest.store import causes, rollbacks
+from ingest.values.errors import Conflict
 from ingest.values.lifecycle import State
 from tests.machine.model import Aggregate, Sent
 from tests.support import projectors, replays
@@ -70,7 +73,7 @@ class Machine(RuleBasedStateMachine):
     def configure(self, producer, longest_line, first):
         can_count_again = self.rules.ordering != "none" and not self.rules.has_ties
         self.producer = producer if can_count_again else "steady"
-        self.monkeypatch.setattr(loading, "LONGEST_LINE", longest_line)
+        self.monkeypatch.setattr(loader, "LONGEST_LINE", longest_line)
         self.inbox.tables.clear()
         self.stream = self.inbox(self.lines, ONE_TRY, 'keep_for = "1d"', EPOCH * (self.producer == "names epochs"))
         for send in ("events", "state"):
@@ -125,7 +128,7 @@ class Machine(RuleBasedStateMachine):
     @contextmanager
     def acting(self, action, sent):
         """The rest of the block counts only if the action was not refused."""
-        with suppress(recovery.Conflict):
+        with suppress(Conflict):
             yield
             sent.actions.add(action)
 
@@ -143,7 +146,7 @@ class Machine(RuleBasedStateMachine):
     def edit(self, pick):
         aggregate, sent, row = picked(self.among("dead", reasons=["validation_failed"]), pick)
         copy = Sent(sent.id, sent.version, {"n": sent.data["n"] + 1000}, sent.life, actions={"copy"})
-        editing.edit(row.pk, json.dumps(self.body(row.aggregate_id, copy)).encode(), "tester", "why")
+        edits.edit(row.pk, json.dumps(self.body(row.aggregate_id, copy)).encode(), "tester", "why")
         sent.actions.add("edit")
         aggregate.events.append(copy)
 
@@ -191,7 +194,7 @@ class Machine(RuleBasedStateMachine):
     def skip(self, name):
         self.used["skip"] += 1
         if (report := self.stream.gap(name)) and (gap := report.gap).first:
-            gaps.skip(gap.pk, "tester", "why")
+            gap_actions.skip(gap.pk, "tester", "why")
             self.model[name].given_up |= {(gap.epoch, version) for version in range(gap.first, gap.last + 1)}
 
     @precondition(lambda self: self.rules.ordering != "none" and not self.rules.has_ties and self.producer != "resets")
@@ -200,14 +203,14 @@ class Machine(RuleBasedStateMachine):
     def set_a_baseline(self, name, version, start):
         self.used["baseline"] += 1
         item = {"aggregate_id": name, "version": version, "state": {"seen": [start]}}
-        with suppress(recovery.Conflict):
+        with suppress(Conflict):
             baselines.set_baselines(self.stream.name, [item], "tester")
             self.model[name].baseline = version, item["state"]
 
     @precondition(lambda self: len(self.model["b"].events) > 1 and not self.model["b"].is_erased)
     @rule()
     def erase(self):
-        erasing.erase(self.stream.name, "b", "tester", "why")
+        erasures.erase(self.stream.name, "b", "tester", "why")
         self.model["b"].is_erased = True
 
     @precondition(lambda self: self.used["replay"] < len(self.rows) // 5)
@@ -227,7 +230,7 @@ class Machine(RuleBasedStateMachine):
         self.used["time"] += 1
         self.wait(hours=hours)
         causes.file()
-        while sweeping.step():
+        while sweep.step():
             pass
 
     @precondition(lambda self: self.used["answer"] < 2)
@@ -237,7 +240,7 @@ class Machine(RuleBasedStateMachine):
         self.used["answer"] += 1
         self.receiver.answer = lambda message: status
         for name in ("events", "state") if status == 200 else ():
-            destinations.retry_now(name, "tester")
+            actions.retry_now(name, "tester")
         for delivery in self.stream.deliveries.filter(state="dead") if status == 200 else ():
             letters.redrive(delivery.pk, "tester")
 

@@ -1,7 +1,7 @@
 import pytest
 
-from ingest.alerts import roll_call, watching
-from ingest.alerts.lookout import Lookout
+from ingest.alerts import evaluation, liveness
+from ingest.alerts.watchdog import Lookout
 from ingest.models import Alert, Task
 from ingest.reports import health
 from ingest.store import counts
@@ -9,7 +9,7 @@ from tests.support.engine import LATEST, event
 
 
 def alerts():
-    watching.watch()
+    evaluation.watch()
     return sorted((one.kind, one.aggregate_id or one.process) for one in Alert.objects.filter(closed_at=None))
 
 
@@ -46,7 +46,7 @@ def test_missing_workers_raise_an_alert_and_restarted_ones_do_not(inbox, wait, m
 
     def after(seconds):
         wait(seconds=seconds)
-        roll_call.clock_beat()
+        liveness.clock_beat()
         lookout.look()
         return alerts()
 
@@ -63,7 +63,7 @@ def test_another_process_pages_for_a_dead_clock(inbox, paged, receiver, wait, cl
     monkeypatch.setattr(health, "listening_workers", lambda work: 1)
     inbox(LATEST)
     paged()
-    roll_call.clock_beat()
+    liveness.clock_beat()
     assert client.get("/readyz").json()["clock"] == "running"
     wait(hours=5)
     answer = client.get("/readyz")
@@ -75,5 +75,5 @@ def test_another_process_pages_for_a_dead_clock(inbox, paged, receiver, wait, cl
         wait(seconds=seconds)
         lookout.look()
     assert [one.message["alerts"][0]["title"] for one in receiver.requests] == ["The clock is not running"]
-    roll_call.clock_beat()
+    liveness.clock_beat()
     assert alerts() == []

@@ -7,8 +7,8 @@ import pytest
 from django.db import OperationalError, connection, transaction
 
 from ingest.alerts.database_outage import OutageWatch
+from ingest.db import disk, sql
 from ingest.models import Alert
-from ingest.store import disk, sql
 from tests.console.pages import read
 from tests.monitoring.test_notifications import told
 from tests.support.engine import LATEST

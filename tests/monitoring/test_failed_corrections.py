@@ -2,10 +2,11 @@
 
 import pytest
 
-from ingest.alerts import watching
-from ingest.apply import claiming, leases
+from ingest.aggregates import baselines, corrections
+from ingest.alerts import acknowledgements, evaluation
+from ingest.apply import claims, leases
+from ingest.erasure import erasures
 from ingest.models import Alert, Task
-from ingest.recovery import baselines, corrections, erasing, housekeeping
 from tests.support import projectors
 from tests.support.engine import SEQUENCE, event
 
@@ -23,7 +24,7 @@ def broken(inbox):
 
 def failed(stream):
     stream.work()
-    watching.watch()
+    evaluation.watch()
     return sorted(Alert.objects.filter(closed_at=None, kind="refold_failed").values_list("aggregate_id", flat=True))
 
 
@@ -61,12 +62,12 @@ def test_acknowledging_or_erasing_ends_it_and_a_new_failure_opens_it_again(broke
     seen = Alert.objects.get().pk
     withdraw(broken, "b-1")
     assert failed(broken) == ["a", "b"]
-    housekeeping.acknowledge_group(seen, "tester", up_to=seen)
+    acknowledgements.acknowledge_group(seen, "tester", up_to=seen)
     assert failed(broken) == ["b"]
-    erasing.erase("ledger", "b", "tester", "asked to")
+    erasures.erase("ledger", "b", "tester", "asked to")
     withdraw(broken, "a-1")
     assert failed(broken) == ["a"]
-    housekeeping.acknowledge(Alert.objects.get(closed_at=None).pk, "tester")
+    acknowledgements.acknowledge(Alert.objects.get(closed_at=None).pk, "tester")
     assert failed(broken) == []
 
 
@@ -75,7 +76,7 @@ def test_correction_that_kills_its_worker_is_given_up_with_an_alert(broken):
     baselines.set_baselines("ledger", [{"aggregate_id": "b", "version": 2, "state": {"seen": [0]}}], "tester")
     # The first splits the batch, and the others each meet one correction alone.
     for _ in range(3):
-        leases.blame(broken.policy, claiming.claim(broken.policy).lease_pk, "The worker died.")
+        leases.blame(broken.policy, claims.claim(broken.policy).lease_pk, "The worker died.")
         Task.objects.filter(trigger="release").delete()
     projectors.MENDED.add("fix")
     assert (failed(broken), broken.seen("a"), broken.seen("b")) == (["a", "b"], [1, 2, 3], [1, 2, 3])

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ingest.alerts import watching
+from ingest import audit
+from ingest.alerts import evaluation
 from ingest.models import Alert
-from ingest.recovery import audit
 from tests.console.pages import read, submit
 from tests.monitoring.test_conditions import alerts
 from tests.monitoring.test_notifications import look, told
@@ -45,7 +45,7 @@ def test_an_incident_pages_shows_its_note_and_stays_until_acknowledged(
 @pytest.mark.parametrize("action", ["acknowledge", "acknowledge-group"])
 def test_an_acknowledgement_takes_a_note_that_the_next_person_sees(inbox, operator, action):
     inbox(LATEST).send(b"not JSON")
-    watching.watch()
+    evaluation.watch()
     assert [one for _, one in read(operator, "/alerts").elements if one.get("name") == "note"]
     submit(operator, f"/alerts/{Alert.objects.get().pk}/{action}", note="Asked the billing team")
     assert "Asked the billing team" in read(operator, "/alerts").text

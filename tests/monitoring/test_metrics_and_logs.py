@@ -8,8 +8,8 @@ from django.db import DatabaseError, connection, transaction
 from prometheus_client.parser import text_string_to_metric_families
 
 from consoleapp.logs import Lines
-from ingest import crashes
-from ingest.alerts import roll_call
+from ingest import processes
+from ingest.alerts import liveness
 from tests.support.engine import LATEST, SEQUENCE, event
 from tests.support.people import bearer
 
@@ -26,7 +26,7 @@ def test_metrics_give_the_true_numbers_under_bounded_labels(inbox, paged, receiv
         families = text_string_to_metric_families(scraper.get("/metrics").text)
         return {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
 
-    roll_call.clock_beat()
+    liveness.clock_beat()
     empty = scrape()
     ledger.send(event("a", 1), event("a", 1), event("b", 2), b"not JSON")
     ledger.deliver()
@@ -84,7 +84,7 @@ def test_log_holds_no_value_that_postgresql_quotes(db, caplog, statement, state)
 
 
 def test_log_holds_no_message_of_a_crash(caplog):
-    with pytest.raises(SystemExit), crashes.logged():
+    with pytest.raises(SystemExit), processes.logged():
         raise RuntimeError("s3cret") from KeyError("s3cret")
     [line] = lines(caplog)
     assert (line["level"], line["error"]) == ("critical", "RuntimeError")
@@ -92,7 +92,7 @@ def test_log_holds_no_message_of_a_crash(caplog):
 
 
 def test_log_holds_no_path_of_a_failed_request(db, client, caplog, monkeypatch):
-    monkeypatch.setattr("ingest.intake.receiving.configuration", lambda: {}["s3cret"])
+    monkeypatch.setattr("ingest.sources.http.requests.configuration", lambda: {}["s3cret"])
     client.raise_request_exception = False
     assert client.post("/in/s3cret").status_code == 500
     assert [line["message"] for line in lines(caplog)] == ["Internal Server Error: /in/<path:stream>"]

@@ -4,16 +4,16 @@ import pytest
 from django.utils import timezone
 
 import ingest
-from ingest import clock
-from ingest.alerts import lookout, roll_call, watching
-from ingest.intake import refusals
-from ingest.intake.kafka import progress
-from ingest.intake.kafka.lag import Survey
+from ingest.alerts import evaluation, liveness, watchdog
 from ingest.models import Alert, Destination, Operation, Pulse, Total
-from ingest.operations import running
+from ingest.operations import runner
 from ingest.reports import health
+from ingest.sources.http import refusals
+from ingest.sources.kafka import progress
+from ingest.sources.kafka.lag import Survey
 from ingest.store import causes
 from ingest.streams import configuration
+from ingest.worker import scheduler
 from tests.monitoring.test_notifications import look, told
 from tests.support.engine import BY_TIME, LATEST, SEQUENCE, TOKEN, event
 from tests.support.people import bearer
@@ -29,7 +29,7 @@ def heard(receiver, wait):
     def after(**time):
         before = len(told(receiver))
         causes.file()
-        watching.watch()
+        evaluation.watch()
         wait(**time)
         look()
         return [change for message in told(receiver)[before:] for change in message]
@@ -38,7 +38,7 @@ def heard(receiver, wait):
 
 
 def opened():
-    watching.watch()
+    evaluation.watch()
     return sorted(Alert.objects.filter(closed_at=None).values_list("kind", "stream", "destination"))
 
 
@@ -74,12 +74,12 @@ def test_refusals_and_ties_page_again(inbox, paged, heard):
 def test_a_kafka_stream_that_is_not_read_pages(inbox, paged, receiver, wait):
     inbox(LATEST, 'kafka = { brokers = "127.0.0.1:1", topic = "t", group = "g" }', name="plans")
     paged()
-    watcher = lookout.Lookout(on_duty=True)
+    watcher = watchdog.Lookout(on_duty=True)
 
     def after(seconds, problem):
         wait(seconds=seconds)
         progress.report("plans", "t", Survey(partitions=1, lags={0: 7}, logs={}, reached={}), False, problem)
-        roll_call.clock_beat()
+        liveness.clock_beat()
         watcher.look()
         return [(one.message["alerts"][0]["status"], one.message["alerts"][0]["title"]) for one in receiver.requests]
 
@@ -95,21 +95,21 @@ def test_a_kafka_stream_that_is_not_read_pages(inbox, paged, receiver, wait):
 def test_a_failing_chore_stops_the_pulse_and_no_other_chore(inbox, paged, receiver, wait, monkeypatch, caplog):
     inbox(LATEST).send(event("a", 1))
     paged()
-    chores = clock.CHORES
-    monkeypatch.setattr(clock, "CHORES", {fail: 1} | chores)
-    clock.Clock()._do_chores()
+    chores = scheduler.CHORES
+    monkeypatch.setattr(scheduler, "CHORES", {fail: 1} | chores)
+    scheduler.Clock()._do_chores()
     assert Total.objects.exists()
     assert not Pulse.objects.filter(name="clock").exists()
-    monkeypatch.setattr(watching, "watch", fail)
-    watcher = lookout.Lookout(on_duty=True)
+    monkeypatch.setattr(evaluation, "watch", fail)
+    watcher = watchdog.Lookout(on_duty=True)
     for seconds in (0, 60, 10):
         wait(seconds=seconds)
         watcher.look()
     assert told(receiver) == [[("opened", "workers_down", 1)]]
     assert "fail failed: ValueError" in caplog.text
     assert "s3cret" not in caplog.text
-    monkeypatch.setattr(clock, "CHORES", chores)
-    clock.Clock()._do_chores()
+    monkeypatch.setattr(scheduler, "CHORES", chores)
+    scheduler.Clock()._do_chores()
     assert not Alert.objects.filter(closed_at=None).exists()
 
 
@@ -137,8 +137,8 @@ def test_a_late_or_failed_operation_is_overdue(inbox, wait, monkeypatch, viewer,
     assert opened() == []
     wait(minutes=6)
     assert opened() == [("overdue", "", "")]
-    monkeypatch.setattr(running, "_advance", fail)
-    running.step()
+    monkeypatch.setattr(runner, "_advance", fail)
+    runner.step()
     assert opened() == [("overdue", "", "")]
     assert "s3cret" not in caplog.text
     assert "A bulk operation is late or has failed" in viewer.get("/alerts").text
@@ -157,12 +157,12 @@ def test_a_hosted_process_starts_one_lookout(inbox, settings, monkeypatch, clien
         ),
     ):
         runs = []
-        monkeypatch.setattr(lookout, "_started", {})
-        monkeypatch.setattr(lookout.Lookout, "run", lambda self, runs=runs: runs.append(self))
+        monkeypatch.setattr(watchdog, "_started", {})
+        monkeypatch.setattr(watchdog.Lookout, "run", lambda self, runs=runs: runs.append(self))
         with django_capture_on_commit_callbacks(execute=True):
             store()
             store()
-        [thread] = lookout._started.values()
+        [thread] = watchdog._started.values()
         thread.join()
         assert len(runs) == 1
 

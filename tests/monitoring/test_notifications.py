@@ -4,8 +4,8 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from ingest.alerts import notifying, watching, wording
-from ingest.alerts.lookout import Lookout
+from ingest.alerts import evaluation, messages, notifications
+from ingest.alerts.watchdog import Lookout
 from ingest.models import Alert, Stream
 from ingest.streams import ConfigError, configuration
 from tests.monitoring.conftest import CONSOLE
@@ -14,9 +14,9 @@ from tests.support.people import bearer
 
 
 def look():
-    watching.watch()
-    notifying.queue_changes(configuration().alerts)
-    notifying.send_due(configuration().alerts)
+    evaluation.watch()
+    notifications.queue_changes(configuration().alerts)
+    notifications.send_due(configuration().alerts)
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_3000_gaps_are_one_message_and_their_end_is_another(inbox, paged, receiv
 @pytest.mark.parametrize("kind", Alert.Kind)
 def test_every_kind_has_words_and_a_screen(inbox, viewer, kind):
     inbox(LATEST, name="plans")
-    assert wording.title(kind, "plans", process="apply")
+    assert messages.title(kind, "plans", process="apply")
     assert viewer.get(f"/alerts/mend/{kind}/plans", follow=True).status_code == 200
 
 

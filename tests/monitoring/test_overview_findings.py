@@ -1,10 +1,10 @@
 import pytest
 from django.utils import timezone
 
-from ingest.alerts import roll_call
+from ingest.alerts import liveness
 from ingest.models import Operation
 from ingest.operations import control
-from ingest.recovery import housekeeping
+from ingest.policies import pauses
 from ingest.store import wake
 from tests.console.pages import read
 from tests.support.engine import LATEST, event
@@ -13,9 +13,9 @@ from tests.support.engine import LATEST, event
 @pytest.mark.parametrize("hosted", [True, False])
 def test_no_redis_is_no_fault_in_a_host_project(inbox, viewer, monkeypatch, hosted):
     inbox(LATEST).send(event("a", 1))
-    roll_call.clock_beat()
+    liveness.clock_beat()
     monkeypatch.setattr(wake, "queue", lambda work: None)
-    monkeypatch.setattr("consoleapp.presentation.attention.is_hosted", lambda: hosted)
+    monkeypatch.setattr("consoleapp.overview.attention.is_hosted", lambda: hosted)
     text = read(viewer, "/").text
     assert ("All clear" in text) == hosted
     assert "Not used" in text and "Away" not in text
@@ -37,7 +37,7 @@ def test_a_paused_operation_is_on_the_overview_until_it_is_cancelled(inbox, view
 def test_resuming_says_whether_the_stream_is_now_applied(inbox, changed):
     stream = inbox(LATEST)
     stream.send(event("a", 1))
-    housekeeping.pause_stream(stream.name, "tester")
+    pauses.pause_stream(stream.name, "tester")
     if changed:
         inbox('ordering = "sequence"', name=stream.name)
-    assert housekeeping.resume_stream(stream.name, "tester") is not changed
+    assert pauses.resume_stream(stream.name, "tester") is not changed

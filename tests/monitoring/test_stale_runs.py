@@ -3,9 +3,9 @@
 import pytest
 from django.utils import timezone
 
-from ingest.alerts import watching
+from ingest.aggregates import baselines
+from ingest.alerts import acknowledgements, evaluation
 from ingest.models import Alert, StaleRun
-from ingest.recovery import baselines, housekeeping
 from tests.console.pages import read, submit
 from tests.monitoring.test_conditions import alerts
 from tests.monitoring.test_sender_gets_in import import_one
@@ -24,7 +24,7 @@ def play(wait):
         for version in versions:
             wait(seconds=seconds)
             (send or type(stream).send)(stream, event("a", version, **fields))
-            watching.watch()
+            evaluation.watch()
         return alerts()
 
     return play
@@ -41,10 +41,10 @@ def test_a_restarted_counter_opens_an_alert_that_a_higher_version_closes(inbox, 
     assert play(stream, [1, 2, 3, 4], seconds) == []
     assert play(stream, [6], seconds) == play(stream, [5], seconds) == STALE
     assert "keep being stale" in read(viewer, "/").text
-    watching.prune()
+    evaluation.prune()
     assert alerts() == STALE
     assert play(stream, [1000]) == []
-    watching.prune()
+    evaluation.prune()
     assert not StaleRun.objects.exists()
 
 
@@ -55,7 +55,7 @@ def test_a_busy_producer_is_noticed_too(inbox, play):
 def test_acknowledging_closes_it_until_it_has_happened_again(inbox, play):
     stream = inbox(LATEST)
     assert play(stream, [41, 1, 2, 3, 4, 5]) == STALE
-    housekeeping.acknowledge(Alert.objects.get().pk, "tester")
+    acknowledgements.acknowledge(Alert.objects.get().pk, "tester")
     assert play(stream, [6, 7, 8, 9]) == []
     assert play(stream, [10]) == STALE
 

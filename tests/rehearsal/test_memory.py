@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
-from ingest.intake.files.exports import Message
-from ingest.rehearsal import orders, rehearsing, samples
+from ingest.rehearsal import orders, runner, samples
+from ingest.sources.files.exports import Message
 from ingest.values.time_limit import TimeLimit
 from tests.support.engine import BY_TIME, HISTORY, LATEST, ONE_TRY, SEQUENCE, TOTAL, event
 
@@ -53,7 +53,7 @@ def test_memory_agrees_with_the_engine(inbox, lines, met):
     in_memory = {}
     for id, order in plans.items():
         with TimeLimit(10) as limit:
-            run = rehearsing.run(stream.policy, sample.histories[id], order, limit)
+            run = runner.run(stream.policy, sample.histories[id], order, limit)
         row = stream.aggregate(id)
         assert run.result == (row and {key: getattr(row, key) for key in ("epoch", "version", "deleted", "state")})
         in_memory |= {one.id: [one.state, one.reason] for one in run.events.values()}

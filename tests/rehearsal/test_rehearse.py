@@ -6,7 +6,8 @@ import subprocess
 import pytest
 from django.db import connection
 
-from ingest.recovery import baselines, letters
+from ingest.aggregates import baselines
+from ingest.deadletters import letters
 from tests.support.engine import HISTORY, LATEST, SEQUENCE, TOTAL, event
 from tests.support.service import INORDER
 

@@ -1,8 +1,8 @@
 import pytest
 
-from ingest import recovery
-from ingest.recovery import baselines, corrections
+from ingest.aggregates import baselines, corrections
 from ingest.streams import ConfigError
+from ingest.values.errors import BadRequest, Conflict
 from tests.support.engine import LATEST, SEQUENCE, event
 from tests.support.replays import diff, replay
 
@@ -45,7 +45,7 @@ def test_mistyped_baseline_can_be_lowered_until_something_builds_on_it(inbox):
     stream.send(event("a", 5001))
     baseline(stream, 5000)
     assert stream.seen("a") == [0, 5001]
-    with pytest.raises(recovery.Conflict, match="on top of a higher baseline"):
+    with pytest.raises(Conflict, match="on top of a higher baseline"):
         baseline(stream, 500)
 
 
@@ -69,7 +69,7 @@ def test_latest_falls_back_to_its_baseline(inbox):
 )
 def test_one_wrong_baseline_sets_none(inbox, item, message):
     stream = inbox(SEQUENCE)
-    with pytest.raises(recovery.BadRequest, match=message):
+    with pytest.raises(BadRequest, match=message):
         baselines.set_baselines(stream.name, [{"aggregate_id": "a", "version": 1, "state": 1}, item], "tester")
     assert stream.aggregate("a") is None
 

@@ -7,8 +7,8 @@ import pytest
 from django.db.models import Value
 
 from ingest.models import Replay
-from ingest.recovery import Conflict
-from ingest.replay import code, control, ending, running
+from ingest.replay import cleanup, code, control, runner
+from ingest.values.errors import Conflict
 from tests.console.pages import read
 from tests.support.engine import LATEST, event
 from tests.support.people import bearer, person, signed_in
@@ -76,7 +76,7 @@ def half_way(stream):
     started = control.start(stream.name, "trial", "tester")
     Replay.objects.update(page=1)
     while not Replay.objects.get().folded:
-        assert running.step()
+        assert runner.step()
     return started
 
 
@@ -92,7 +92,7 @@ def test_a_restart_with_the_same_code_goes_on(shop, restart, tmp_path):
     started = half_way(shop)
     append(tmp_path / "shop/unused.py")
     restart()
-    ending.outdate_other_code()
+    cleanup.outdate_other_code()
     assert promote(finish(started)).status == "promoted"
 
 
@@ -100,7 +100,7 @@ def test_a_finished_replay_is_outdated_by_a_start_with_new_code(shop, restart, t
     done = replay(shop)
     append(tmp_path / "shop/prices.py", "FACTOR = 200\n")
     restart()
-    ending.outdate_other_code()
+    cleanup.outdate_other_code()
     assert finish(done).status == "outdated"
     assert diff(replay(shop)) == {"changed": 3}
 
@@ -148,7 +148,7 @@ def test_a_replay_of_an_earlier_release_is_never_promoted(shop, is_done):
     Replay.objects.update(code=Value(Replay._meta.get_field("code").db_default))
     with pytest.raises(Conflict):
         promote(finish(old))
-    ending.outdate_other_code()
+    cleanup.outdate_other_code()
     assert finish(old).status == "outdated"
 
 

@@ -1,12 +1,13 @@
 import pytest
 
-from ingest import recovery
-from ingest.alerts import watching
+from ingest.aggregates import corrections
+from ingest.alerts import evaluation
 from ingest.apply import batches
-from ingest.intake.accept import accept
+from ingest.inbox.accept import accept
 from ingest.models import Alert, Projection, Replay, ReplayEvent
-from ingest.recovery import corrections, policies
-from ingest.replay import control, running
+from ingest.policies import stored_policies
+from ingest.replay import control, runner
+from ingest.values.errors import BadRequest, Conflict
 from tests.support import projectors
 from tests.support.engine import BY_TIME, LATEST, ONE_TRY, SEQUENCE, TOTAL, event
 from tests.support.replays import diff, finish, promote, replay
@@ -58,7 +59,7 @@ def test_replay_is_isolated_and_silent_and_promotion_catches_up(inbox, receiver)
 
 @pytest.mark.parametrize("lines", [LATEST, BY_TIME, SEQUENCE, TOTAL, 'ordering = "none"'])
 def test_unchanged_stream_replays_to_the_same_in_any_page_size(inbox, monkeypatch, lines):
-    monkeypatch.setattr(running, "LONGEST_PAGE", 3)
+    monkeypatch.setattr(runner, "LONGEST_PAGE", 3)
     stream = inbox(lines)
     fill(stream, "ab", range(40, 0, -1))
     stream.send(event("a", 40, "twin"), event("b", 40, "rival", data={"n": 0}), {"id": "bare"})
@@ -90,7 +91,7 @@ def test_promotion_is_refused_while_applied_events_fail(inbox):
     projectors.MENDED.clear()
     failing = replay(stream)
     assert (failing.failed, failing.failures.get().error) == (1, "RuntimeError: fix is missing")
-    with pytest.raises(recovery.Conflict, match="fail in this replay"):
+    with pytest.raises(Conflict, match="fail in this replay"):
         promote(failing)
     assert (promote(clean).status, stream.seen("a")) == ("done", [1, 2])
 
@@ -103,7 +104,7 @@ def test_rate_cancel_and_names(inbox, wait):
         wait(milliseconds=100)
         finish(slow)
     assert (slow.status, slow.folded) == ("running", 21)
-    with pytest.raises(recovery.Conflict, match="already a replay named trial"):
+    with pytest.raises(Conflict, match="already a replay named trial"):
         replay(stream)
     assert finish(control.cancel(slow.pk, "tester")).status == "cancelled"
     assert (Projection.objects.count(), ReplayEvent.objects.count(), replay(stream).status) == (1, 0, "done")
@@ -123,7 +124,7 @@ def test_event_that_kills_the_worker_fails_alone(inbox):
     stream = inbox(SEQUENCE)
     fill(stream, "ab", [1])
     started = control.start(stream.name, "trial", "tester")
-    running.step(), running.step()
+    runner.step(), runner.step()
     Replay.objects.update(strikes=6)
     assert (finish(started).failures.get().aggregate_id, diff(started)) == ("a", {"same": 1, "only_live": 1})
 
@@ -136,7 +137,7 @@ def test_change_of_order_pauses_until_a_replay_is_promoted(inbox):
     stream.send(event("c", 1, seq=4, account="k"))
     # A process that still has the old policy takes an event in, and claims nothing.
     accept(old, [b'{"id": "late", "aggregate_id": "z", "version": 7, "seq": 3, "account": "k", "data": {"n": 7}}'])
-    watching.watch()
+    evaluation.watch()
     assert (stream.counts("pending"), Alert.objects.get().kind) == ((2,), "policy_changed")
 
     done = replay(stream)
@@ -154,11 +155,11 @@ def test_admin_can_confirm_that_old_and_new_agree_or_the_change_can_be_undone(in
     for lines in (BY_TIME, f'{SEQUENCE}\nfields = {{ version = "body.seq || body.version" }}'):
         inbox(lines, name=stream.name)
         if lines == BY_TIME:
-            with pytest.raises(recovery.Conflict, match="cannot be compared"):
-                policies.confirm(stream.name, "tester", "surely")
+            with pytest.raises(Conflict, match="cannot be compared"):
+                stored_policies.confirm(stream.name, "tester", "surely")
     stream.send(event("a", 2))
     assert stream.seen("a") == [1]
-    policies.confirm(stream.name, "tester", "seq is the same number")
+    stored_policies.confirm(stream.name, "tester", "seq is the same number")
     stream.work()
     assert stream.seen("a") == [1, 2, 3]
     inbox(LATEST, name=stream.name).send(event("a", 4))
@@ -171,7 +172,7 @@ def test_observe_mode_sends_nothing(inbox, receiver):
     inbox.configure("destinations.crm", receiver.table(stream.name))
     stream.send(event("a", 1))
     assert (stream.seen("a"), stream.deliveries.count()) == ([1], 0)
-    with pytest.raises(recovery.BadRequest, match="observe"):
+    with pytest.raises(BadRequest, match="observe"):
         replay(stream, effects="crm")
 
 

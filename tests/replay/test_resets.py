@@ -2,13 +2,13 @@ from datetime import datetime
 
 import pytest
 
-from ingest import recovery
+from ingest.deadletters import letters
+from ingest.deadletters.selection import Selection
 from ingest.models import Projection, Stream
-from ingest.operations import control, running
+from ingest.operations import control, runner
 from ingest.operations.words import Action
-from ingest.recovery import letters
-from ingest.reports.letters import Selection
 from ingest.streams import broker
+from ingest.values.errors import BadRequest, Conflict
 from tests.support.engine import HISTORY, LATEST, SEQUENCE, event
 from tests.support.replays import diff, replay
 
@@ -80,7 +80,7 @@ def test_within_the_skew_version_alone_decides(inbox, skew):
 def test_boundary_can_be_chosen_between_the_two(inbox):
     stream = inbox(LATEST)
     stream.send(old(40), new(1))
-    with pytest.raises(recovery.BadRequest, match="must lie between"):
+    with pytest.raises(BadRequest, match="must lie between"):
         accept(stream, boundary=datetime.fromisoformat("2026-07-01T00:00Z"))
     accept(stream, boundary=datetime.fromisoformat("2026-05-01T00:00Z"))
     stream.send(event("a", 41, occurred_at="2026-04-01T00:00:00Z"))
@@ -93,7 +93,7 @@ def test_resets_are_accepted_in_bulk(inbox, wait):
     operation = control.create(Action.ACCEPT_RESET, Selection(stream=stream.name), "tester")
     control.start(operation.pk, "tester")
     for _ in range(3):
-        running.step(), stream.work(), wait(seconds=1)
+        runner.step(), stream.work(), wait(seconds=1)
     operation.refresh_from_db()
     assert (operation.preview, operation.outcomes, operation.status) == ({"accept_reset": 3}, {"applied": 3}, "done")
 
@@ -104,7 +104,7 @@ def test_reset_that_shows_only_as_a_conflict_can_be_accepted(inbox):
     letters.accept_reset(stream.letter(external_id="a-new-1").pk, "tester")
     stream.work()
     assert (stream.seen("a"), diff(replay(stream))) == ([1, 2, -1, -2, -3], {"same": 2})
-    with pytest.raises(recovery.Conflict, match="no version reset"):
+    with pytest.raises(Conflict, match="no version reset"):
         letters.accept_reset(stream.letter().pk, "tester")
 
 

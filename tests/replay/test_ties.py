@@ -1,6 +1,6 @@
 """A tie can be settled without a new revision, so a replay does not see it move."""
 
-from ingest.recovery import corrections
+from ingest.aggregates import corrections
 from tests.support.engine import BY_TIME, event
 from tests.support.replays import promote, replay
 

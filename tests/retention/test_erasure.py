@@ -3,11 +3,13 @@ import json
 import pytest
 from django.db import connection
 
-from ingest import recovery
-from ingest.apply import batches, claiming
+from ingest.aggregates import baselines
+from ingest.apply import batches, claims
+from ingest.deadletters import edits, letters
+from ingest.erasure import erasures
 from ingest.models import Cause, Erasure
-from ingest.recovery import baselines, editing, erasing, letters
 from ingest.store import causes, counts
+from ingest.values.errors import Conflict
 from tests.support import projectors
 from tests.support.engine import LATEST, ONE_TRY, SEQUENCE, event
 from tests.support.replays import finish, promote, replay
@@ -41,7 +43,7 @@ def test_erased_content_is_in_no_table(inbox, receiver):
     causes.file()
     projectors.MENDED.add(MARKER)
     stream.redrive(stream.letter(reason="retries_exhausted"))
-    editing.edit(stream.letter(aggregate_id="").pk, json.dumps(secret(2)).encode(), "tester", "mended")
+    edits.edit(stream.letter(aggregate_id="").pk, json.dumps(secret(2)).encode(), "tester", "mended")
     stream.work()
     stream.deliver()
     kept = replay(stream, "kept")
@@ -50,7 +52,7 @@ def test_erased_content_is_in_no_table(inbox, receiver):
     stream.store(secret(3))
     assert len(tables_holding(MARKER)) >= 9
 
-    erasing.erase(stream.name, "a", "tester", "asked for")
+    erasures.erase(stream.name, "a", "tester", "asked for")
     assert stream.store(secret(4), secret(1), secret("soon")) == (2, 1, 0)
     stream.work()
     assert (tables_holding(MARKER), stream.aggregate("a"), stream.gap("a")) == ([], None, None)
@@ -58,15 +60,15 @@ def test_erased_content_is_in_no_table(inbox, receiver):
     causes.file()
     assert sum(Cause.objects.values_list("count", flat=True)) == counts.destination_totals()[0]["mail"]["dead"] * 2 == 2
     assert (promote(kept).status, stream.aggregate("a"), stream.seen("b")) == ("promoted", None, [1])
-    with pytest.raises(recovery.Conflict, match="erased"):
+    with pytest.raises(Conflict, match="erased"):
         letters.restore(stream.event("a-4").pk, "tester")
 
 
 def test_batch_that_was_running_cannot_bring_it_back(inbox):
     stream = inbox(LATEST)
     stream.store(secret(1))
-    batch = claiming.claim(stream.policy)
-    erasing.erase(stream.name, "a", "tester", "asked for")
+    batch = claims.claim(stream.policy)
+    erasures.erase(stream.name, "a", "tester", "asked for")
     batches.run(batch)
     assert (tables_holding(MARKER), stream.aggregate("a")) == ([], None)
 
@@ -79,7 +81,7 @@ def test_event_that_slipped_past_the_marker_is_removed_too(inbox, wait, body):
     stream.work()
     assert (stream.aggregate("a"), stream.state("b")) == (None, {"n": 1})
     wait(minutes=1)
-    erasing.second_pass()
+    erasures.second_pass()
     assert tables_holding(MARKER) == []
 
 
@@ -88,5 +90,5 @@ def test_replay_that_regrouped_the_aggregate_cannot_bring_it_back(inbox):
     stream.send(secret(1) | {"account": "x"})
     inbox(LATEST, 'fields = { aggregate_id = "body.account" }', name=stream.name)
     done = replay(stream)
-    erasing.erase(stream.name, "a", "tester", "asked for")
+    erasures.erase(stream.name, "a", "tester", "asked for")
     assert (finish(done).status, tables_holding(MARKER)) == ("outdated", [])

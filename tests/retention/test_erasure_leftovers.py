@@ -6,14 +6,15 @@ import pytest
 from django.contrib.sessions.models import Session
 from django.urls import reverse
 
-from ingest.intake.files.exports import Message
+from ingest.deadletters import edits, letters
+from ingest.deadletters.selection import Selection
+from ingest.erasure import erasures
 from ingest.models import Announcement, Cause, Erasure, InboxEntry, Operation, RemovedEvent
 from ingest.operations import control
 from ingest.operations.words import Action
-from ingest.recovery import editing, erasing, housekeeping
-from ingest.recovery.imports import Import
-from ingest.reports.letters import Selection
-from ingest.retention import sweeping
+from ingest.retention import sweep
+from ingest.sources.files.exports import Message
+from ingest.sources.files.imports import Import
 from ingest.store import causes
 from tests.retention.test_erasure import MARKER, tables_holding
 from tests.support import projectors
@@ -24,7 +25,7 @@ POSITIVE = event("a", 1, data={"result": "positive"})
 
 
 def erase(stream):
-    erasing.erase(stream.name, "a", "tester", "asked for")
+    erasures.erase(stream.name, "a", "tester", "asked for")
 
 
 def digests(stream):
@@ -73,7 +74,7 @@ def test_no_digest_stays_of_events_that_keep_for_removed(inbox, wait):
     stream = inbox(LATEST, 'keep_for = "1h"')
     stream.send(POSITIVE, event("a", 2))
     wait(hours=2)
-    while sweeping.step():
+    while sweep.step():
         pass
     assert stream.events.count() == 1
     erase(stream)
@@ -98,7 +99,7 @@ def test_an_erasure_of_format_1_is_completed(inbox, wait):
     InboxEntry.objects.bulk_create(entries)
     operation.save()
     wait(minutes=1)
-    erasing.second_pass()
+    erasures.second_pass()
     assert (digests(stream), tables_holding(MARKER), Erasure.objects.get().checked) == (set(), [], True)
 
 
@@ -106,7 +107,7 @@ def test_unreadable_events_that_were_resent_or_edited_twice_go_too(inbox):
     stream = inbox(SEQUENCE, ONE_TRY)
     stream.send({"id": "a-1", "who": MARKER}, event("a", 1), {"id": "x", "who": MARKER}, {"id": "other"})
     for body in (event("c", 1, "x", data={"reject": MARKER}), event("a", 2, "x")):
-        editing.edit(stream.letter(external_id="x").pk, json.dumps(body).encode(), "tester", "fixed")
+        edits.edit(stream.letter(external_id="x").pk, json.dumps(body).encode(), "tester", "fixed")
         stream.work()
     erase(stream)
     assert (tables_holding(MARKER), stream.letter().external_id) == ([], "other")
@@ -134,7 +135,7 @@ def test_only_causes_that_nobody_else_had_go(inbox, wait):
     stream.send(*(event(id, 1, data={"needs": needs}) for id, needs in (("a", MARKER), ("b", "rates"), ("c", "fees"))))
     causes.file()
     own, recovered = stream.event("a-1").cause_id, stream.event("b-1").cause_id
-    housekeeping.note_cause(own, "tester", "seen before")
+    letters.note_cause(own, "tester", "seen before")
     now = stream.event("a-1").received_at
     Announcement.objects.create(stream=stream.name, told_at=now, size=3, causes=[own, recovered])
     projectors.MENDED.add("rates")

@@ -1,10 +1,11 @@
 import pytest
 
-from ingest import recovery
+from ingest.aggregates import corrections
+from ingest.deadletters import letters
 from ingest.models import Attempt, Baseline, DeliveryAttempt, InboxEntry, Payload, RemovedEvent
-from ingest.recovery import corrections, letters
 from ingest.replay import control
-from ingest.retention import compacting, sweeping
+from ingest.retention import compaction, sweep
+from ingest.values.errors import Conflict
 from tests.support.engine import BY_TIME, EPOCH, HISTORY, LATEST, SEQUENCE, TOTAL, event
 from tests.support.replays import diff, finish, replay
 
@@ -19,7 +20,7 @@ def ids(stream):
     ("lines", "kept"), [(LATEST, ["a-9"]), (BY_TIME, ["a-9"]), (SEQUENCE, []), (TOTAL, []), ('ordering = "none"', [])]
 )
 def test_after_pruning_a_replay_still_equals_live_and_ids_are_remembered(inbox, prune, monkeypatch, lines, kept):
-    monkeypatch.setattr(sweeping, "STEP", 4)
+    monkeypatch.setattr(sweep, "STEP", 4)
     stream = inbox(lines, A_DAY)
     stream.send(*(event("a", version) for version in (3, 1, 2, 9, 4, 5, 8, 7, 6)))
     state = stream.state("a")
@@ -45,7 +46,7 @@ def test_baseline_keeps_epoch_delete_and_occurred_time(inbox, prune):
 
 def test_baseline_that_there_is_no_room_for_waits_for_a_later_sweep(inbox, prune, monkeypatch):
     stream = inbox(SEQUENCE, A_DAY)
-    monkeypatch.setattr(compacting, "MAX_BYTES", 1)
+    monkeypatch.setattr(compaction, "MAX_BYTES", 1)
     stream.send(*(event(name, 1) for name in "abc"))
     prune()
     stream.send(*(event(name, 2) for name in "abc"))
@@ -57,7 +58,7 @@ def test_baseline_that_there_is_no_room_for_waits_for_a_later_sweep(inbox, prune
 
 def test_aggregate_that_can_lose_nothing_takes_no_room(inbox, receiver, prune, monkeypatch):
     stream = inbox(SEQUENCE, A_DAY)
-    monkeypatch.setattr(compacting, "MAX_BYTES", 1)
+    monkeypatch.setattr(compaction, "MAX_BYTES", 1)
     stream.send(event("a", 1), event("b", 1))
     prune()
     inbox.configure("destinations.crm", receiver.table(stream.name, 'types = "owed"'))
@@ -125,16 +126,16 @@ def test_correction_that_waits_for_a_worker_keeps_its_aggregate_s_history(inbox,
 
 
 def test_correction_that_comes_while_pruning_folds_is_not_lost(inbox, prune, monkeypatch):
-    stream, plan = inbox(SEQUENCE, A_DAY), compacting.plan
+    stream, plan = inbox(SEQUENCE, A_DAY), compaction.plan
     stream.send(event("a", 1), event("a", 2))
 
     def plan_and_then_withdraw(*arguments):
-        monkeypatch.setattr(compacting, "plan", plan)
+        monkeypatch.setattr(compaction, "plan", plan)
         planned = plan(*arguments)
         corrections.withdraw(stream.event("a-1").pk, "tester", "a mistake")
         return planned
 
-    monkeypatch.setattr(compacting, "plan", plan_and_then_withdraw)
+    monkeypatch.setattr(compaction, "plan", plan_and_then_withdraw)
     prune()
     stream.work()
     assert stream.seen("a") == [2]
@@ -158,7 +159,7 @@ def test_discard_is_refused_once_the_event_before_is_gone(inbox, prune, lines):
     stream.send(*(event("a", version) for version in (2, 3, 4)))
     prune()
     stream.send(event("a", 1))
-    with pytest.raises(recovery.Conflict, match="no longer kept"):
+    with pytest.raises(Conflict, match="no longer kept"):
         corrections.withdraw(stream.event("a-4").pk, "tester", "a mistake")
 
 

@@ -7,8 +7,10 @@ import psycopg
 import pytest
 from django.db import connection
 
+from ingest.aggregates import baselines
+from ingest.destinations import actions
+from ingest.erasure import erasures
 from ingest.models import KafkaPartition, Projection, Stream
-from ingest.recovery import baselines, destinations, erasing
 from tests.support import replays
 from tests.support.engine import HISTORY, LATEST, SEQUENCE, event
 
@@ -84,7 +86,7 @@ def test_after_a_restore_new_streams_baselines_and_erasures_pass_them_too(inbox)
     baselines.set_baselines(
         "ledger", [{"aggregate_id": id, "version": 3, "state": {}} for id in ("known", "new")], "ann", "why"
     )
-    erasing.erase("plans", "erased", "ann", "why")
+    erasures.erase("plans", "erased", "ann", "why")
     assert list(Projection.objects.values_list("revision", flat=True)) == [5001] * 4
 
 
@@ -95,7 +97,7 @@ def test_after_a_restore_a_resend_passes_them_too(inbox, receiver, which):
     plans.send(event("a", 1))
     plans.deliver()
     Stream.objects.update(revision_floor=5000)
-    destinations.resend_state("books", actor="ann", aggregate_id=which)
+    actions.resend_state("books", actor="ann", aggregate_id=which)
     plans.deliver()
     plans.send(event("a", 2))
     plans.deliver()

@@ -1,7 +1,7 @@
 import subprocess
 from itertools import pairwise
 
-from consoleapp import processes
+from consoleapp.serve import processes
 
 
 def test_child_that_cannot_start_is_retried_at_once_and_then_ever_more_slowly(monkeypatch):

@@ -5,7 +5,7 @@ import stat
 import psycopg
 import pytest
 
-from consoleapp.serving.address import Address
+from consoleapp.serve.address import Address
 from tests.running.support import STREAMS, Visitor, plan
 from tests.support.service import eventually, free_port, frozen, kill, still_running
 

@@ -13,8 +13,8 @@ import psycopg
 import pytest
 from django.http import StreamingHttpResponse
 
-from consoleapp.serving.bridge import Bridge
-from ingest.intake import uploads
+from consoleapp.serve.bridge import Bridge
+from ingest.sources.http import uploads
 from tests.support.engine import event
 from tests.support.service import API_TOKEN, TOKEN, VERIFY, Service, eventually
 

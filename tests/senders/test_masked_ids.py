@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ingest.models import Stream
-from ingest.recovery import policies
+from ingest.policies import stored_policies
 from ingest.streams import ConfigError
 from tests.senders.requests import GITHUB, NOON, OPEN, stripe_event
 
@@ -79,4 +79,4 @@ def test_adding_a_mask_that_changes_ids_is_a_change_of_ordering(inbox, mask, cha
     stream.send(BALANCE)
     inbox('preset = "stripe"', OPEN, f'mask = "{mask}"', name=stream.name)
     row = Stream.objects.get(name=stream.name)
-    assert (row.unsettled, policies.changed_keys(row)) == (bool(changed), changed)
+    assert (row.unsettled, stored_policies.changed_keys(row)) == (bool(changed), changed)

@@ -8,14 +8,14 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from ingest import jobs
-from ingest.intake import decoding
-from ingest.intake.files import reader
-from ingest.intake.kafka import messages
+from ingest.deadletters import edits
 from ingest.models import Event
-from ingest.recovery import editing
-from ingest.recovery.imports import Import
+from ingest.sources import encoding
+from ingest.sources.files import reader
+from ingest.sources.files.imports import Import
+from ingest.sources.kafka import messages
 from ingest.streams import broker
+from ingest.worker import jobs
 from tests.senders.requests import CLOUDEVENTS, NOON
 from tests.support.engine import BY_TIME, LATEST, event
 
@@ -24,7 +24,7 @@ BINARY = {"ce-specversion": "1.0", "ce-source": "s", "ce-id": "1", "ce-subject":
 
 
 def bring(stream, raw):
-    Import(stream.policy, list).run(reader.messages(decoding.in_memory(raw)), "file", "tester")
+    Import(stream.policy, list).run(reader.messages(encoding.in_memory(raw)), "file", "tester")
     stream.work()
 
 
@@ -96,7 +96,7 @@ def test_a_payload_that_was_cut_off_takes_an_edit_and_not_a_redrive(inbox):
     bring(stream, json.dumps(cut).encode())
     stream.redrive(stream.letter())
     assert (stream.state("s/a"), "at 6 of 9 bytes" in stream.letter().error) == (None, True)
-    editing.edit(stream.letter().pk, b"pay 10000", "tester", "from the queue")
+    edits.edit(stream.letter().pk, b"pay 10000", "tester", "from the queue")
     stream.work()
     assert stream.state("s/a") == "pay 10000"
 

@@ -6,7 +6,7 @@ import pytest
 from cloudevents.core.bindings import http
 from cloudevents.core.v1.event import CloudEvent
 
-from consoleapp.access.masking import Mask
+from consoleapp.access.masks import Mask
 from ingest.streams.config import masks
 from tests.console.pages import read
 from tests.senders.requests import (

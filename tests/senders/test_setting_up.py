@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, call_command
 
-from consoleapp.presentation.streams import example
+from consoleapp.streams import example
 from ingest.activation import activate
 from ingest.models import Stream as StreamRow
 from ingest.streams import ConfigError, presets

@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 from standardwebhooks import Webhook
 
-from ingest.alerts import watching
+from ingest.alerts import evaluation
 from ingest.models import Alert, Refusal
 from tests.console.pages import read
 from tests.senders.requests import (
@@ -85,7 +85,7 @@ def test_a_timestamp_must_be_within_the_tolerance(inbox, post):
 
 def test_refusals_say_why_and_the_way_back_and_their_alert_closes(inbox, post, client, operator, wait, settings):
     def alerts():
-        watching.watch()
+        evaluation.watch()
         return list(Alert.objects.filter(closed_at=None).values_list("kind", "stream"))
 
     stream = inbox(STRIPE)

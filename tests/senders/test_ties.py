@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from ingest.recovery import corrections
+from ingest.aggregates import corrections
 from tests.senders.requests import GITHUB, NOON, PADDLE, SHOPIFY, STRIPE, github, paddle, shopify, stripe, stripe_event
 from tests.support import replays
 

@@ -9,15 +9,15 @@ import pytest
 from django.utils import timezone
 
 from ingest.activation import activate
+from ingest.aggregates import gap_actions, states
+from ingest.aggregates import gaps as gap_reports
 from ingest.apply import batches, deadlines
-from ingest.delivery import sending
-from ingest.delivery.http import HttpCourier
-from ingest.intake.accept import accept
+from ingest.deadletters import letters
+from ingest.destinations import sender
+from ingest.destinations.transports.http import HttpCourier
+from ingest.inbox.accept import accept
 from ingest.models import Delivery, Event
-from ingest.recovery import gaps, letters
-from ingest.reports import aggregates
-from ingest.reports import gaps as gap_reports
-from ingest.retention import sweeping
+from ingest.retention import sweep
 from ingest.store import counts
 from ingest.streams import configuration
 from tests.support import projectors
@@ -92,7 +92,7 @@ class Stream:
         """Send whatever is due now, and what that makes due, and wait for the answers."""
         with HttpCourier() as courier:
             for destination in self.policy.destinations:
-                results, exchange = [], partial(sending.exchange, configuration(), destination.name)
+                results, exchange = [], partial(sender.exchange, configuration(), destination.name)
                 # An exchange that claims nothing may still have queued a resend.
                 while claimed := exchange(results) or exchange([]):
                     results = [answer.result() for answer in [courier.send(destination, one) for one in claimed]]
@@ -110,7 +110,7 @@ class Stream:
         self.work()
 
     def skip(self, aggregate):
-        gaps.skip(self.gap(aggregate).gap.pk, "tester", "lost upstream")
+        gap_actions.skip(self.gap(aggregate).gap.pk, "tester", "lost upstream")
         self.work()
 
     @property
@@ -134,7 +134,7 @@ class Stream:
         return tuple(totals[name] for name in names)
 
     def aggregate(self, id):
-        return aggregates.live(self.name, id)
+        return states.live(self.name, id)
 
     def state(self, id):
         return row.state if (row := self.aggregate(id)) else None
@@ -168,7 +168,7 @@ def prune(wait):
     def prune(days=2):
         for _ in range(2):
             wait(days=days / 2)
-            while sweeping.step():
+            while sweep.step():
                 pass
 
     return prune

@@ -1,10 +1,10 @@
 """Replays, with their worker run by hand."""
 
-from ingest.replay import control, running
+from ingest.replay import control, runner
 
 
 def finish(replay):
-    while running.step():
+    while runner.step():
         pass
     replay.refresh_from_db()
     return replay

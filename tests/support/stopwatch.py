@@ -3,10 +3,9 @@
 import pytest
 from django.utils import timezone
 
-from ingest.apply import budget
-from ingest.delivery import messages
-from ingest.reports import scanning
-from ingest.store import timers
+from ingest.apply import stream_projector
+from ingest.db import scans, timers
+from ingest.destinations import messages
 
 
 class Stopwatch:
@@ -22,7 +21,7 @@ STOPWATCH = Stopwatch()
 @pytest.fixture(autouse=True)
 def stopwatch(monkeypatch):
     STOPWATCH.seconds = 0.0
-    for module in (budget, messages, scanning):
+    for module in (stream_projector, messages, scans):
         monkeypatch.setattr(module, "time", STOPWATCH)
     # `wait` cannot move PostgreSQL's clock.
     monkeypatch.setattr(timers, "now", timezone.now)

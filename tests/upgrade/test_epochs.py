@@ -7,9 +7,9 @@ import pytest
 from django.db import connection
 
 import ingest
+from ingest.deadletters import letters
 from ingest.models import Stream
 from ingest.models.upgrades import Upgrade
-from ingest.recovery import letters
 from tests.support.engine import LATEST, event
 
 NAMED = 'fields = { epoch = "body.epoch" }'

@@ -6,8 +6,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from ingest.erasure import erasures
 from ingest.models import Payload
-from ingest.recovery import erasing
 from ingest.upgrade import steps
 from tests.upgrade.samples import product
 from tests.upgrade.test_steps import upgraded  # noqa: F401
@@ -21,7 +21,7 @@ def test_operations_are_locked_before_replays_and_the_stream(upgraded, erased_id
     stream = upgraded(product("evt_1", 1, "prod_1", "private"))
     for _ in range(steps_before):
         steps.step()
-    erasing.erase(stream.name, erased_id, "ada", "asked for")
+    erasures.erase(stream.name, erased_id, "ada", "asked for")
     orders = set()
     while steps.next_due():
         with CaptureQueriesContext(connection) as queries:

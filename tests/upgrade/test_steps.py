@@ -4,11 +4,11 @@ import itertools
 
 import pytest
 
+from ingest.erasure import erasures
 from ingest.models import Baseline, Payload, Stream
 from ingest.models.decisions import AuditEntry
 from ingest.models.upgrades import Upgrade
-from ingest.recovery import erasing
-from ingest.retention import sweeping
+from ingest.retention import sweep
 from ingest.streams import format1
 from ingest.streams.presets import stripe
 from ingest.upgrade import events, steps
@@ -67,7 +67,7 @@ def test_an_erasure_under_the_old_id_reaches_what_has_moved(upgraded, steps_befo
     stream = upgraded(*(product(f"evt_{n}", n, "prod_1", "private") for n in range(3)))
     for _ in range(steps_before):
         steps.step()
-    erasing.erase(stream.name, "product/prod_1", "ada", "asked for")
+    erasures.erase(stream.name, "product/prod_1", "ada", "asked for")
     finish()
     stream.send(product("evt_next", 9, "prod_1", "private"))
     assert (stream.state("test/product/prod_1"), Payload.objects.exclude(body=b"").count()) == (None, 0)
@@ -76,7 +76,7 @@ def test_an_erasure_under_the_old_id_reaches_what_has_moved(upgraded, steps_befo
 def test_an_erasure_covers_an_event_that_had_no_aggregate(upgraded):
     stream = upgraded(summary("evt_old", 1, ["private"]))
     stream.send(summary("evt_new", 2, ["private"]))
-    erasing.erase(stream.name, stream.event("evt_new").aggregate_id, "ada", "asked for")
+    erasures.erase(stream.name, stream.event("evt_new").aggregate_id, "ada", "asked for")
     finish()
     assert Payload.objects.exclude(body=b"").count() == 0
 
@@ -84,7 +84,7 @@ def test_an_erasure_covers_an_event_that_had_no_aggregate(upgraded):
 def test_a_later_erasure_of_the_live_aggregate_spares_the_test_one(upgraded):
     stream = upgraded(account("evt_1", 1, "live", True))
     finish()
-    erasing.erase(stream.name, LIVE, "ada", "asked for")
+    erasures.erase(stream.name, LIVE, "ada", "asked for")
     stream.send(account("evt_2", 2, "sandbox", False))
     assert name(stream, TEST) == "sandbox"
 
@@ -94,9 +94,9 @@ def test_keep_for_removes_nothing_under_the_old_ids(upgraded, wait):
         account("evt_1", 1, "live", True), account("evt_2", 2, "sandbox", False), lines=['keep_for = "1d"']
     )
     wait(days=2)
-    assert not sweeping.step()
+    assert not sweep.step()
     finish()
-    assert sweeping.step()
+    assert sweep.step()
     assert (name(stream, LIVE), name(stream, TEST)) == ("live", "sandbox")
 
 
@@ -116,7 +116,7 @@ def test_waiting_events_and_rivals_for_an_id_move_too(upgraded):
 def test_a_folded_history_follows_with_its_baseline(upgraded, wait):
     def prune(old):
         wait(days=2)
-        sweeping.step()
+        sweep.step()
         old.send(product("evt_2", 2, "prod_1", "b"))
         assert Baseline.objects.get().aggregate_id == "product/prod_1"
 

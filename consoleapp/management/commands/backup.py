@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 from django.template.defaultfilters import filesizeformat
 
-from consoleapp.backup.saving import save
+from consoleapp.backup.dump import save
 
 
 class Command(BaseCommand):

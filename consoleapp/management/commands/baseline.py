@@ -9,13 +9,15 @@ from django.utils import timezone
 
 from consoleapp.management import shell
 from consoleapp.management.baseline_file import BaselineFile
-from consoleapp.presentation.words import counted
-from ingest.intake.files.reader import Unreadable
+from consoleapp.ui.words import counted
+from ingest import audit
+from ingest.aggregates import baselines
 from ingest.management.checked import checked_configuration
-from ingest.recovery import BadRequest, Conflict, audit, baselines, policies
+from ingest.policies import stored_policies
+from ingest.sources.files.reader import Unreadable
 from ingest.streams import Policy
 from ingest.values import exact_json
-from ingest.values.errors import Invalid
+from ingest.values.errors import BadRequest, Conflict, Invalid
 
 # Applying waits for each step, so they are kept short.
 STEP = 2000
@@ -36,7 +38,7 @@ class Command(BaseCommand):
         # What is set is what was checked, even if the file is a pipe or changes meanwhile.
         with tempfile.TemporaryFile() as checked:
             try:
-                policy = policies.active(stream)
+                policy = stored_policies.active(stream)
                 with file.open("rb") as source:
                     total = _check(policy, items := BaselineFile(source), checked)
                 note = audit.check_note(note or items.note)

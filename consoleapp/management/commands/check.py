@@ -5,8 +5,8 @@ import psycopg
 from django.core.management.base import CommandError
 from django.core.management.commands import check
 
+from ingest.db import requirements
 from ingest.management.checked import check_kafka, checked_configuration
-from ingest.store import requirements
 
 
 class Command(check.Command):

@@ -7,7 +7,7 @@ from django.db.models.signals import post_save, pre_save
 from consoleapp.access import people
 from consoleapp.management import shell
 from consoleapp.models import Role
-from ingest.recovery import audit
+from ingest import audit
 
 
 class Command(createsuperuser.Command):

@@ -8,9 +8,9 @@ from django.core.management.base import BaseCommand, CommandParser
 from consoleapp import demo
 from consoleapp.access.links import sign_in_path
 from consoleapp.embedded import SetupError
-from consoleapp.serving.address import DEFAULT_PORT, Address, port_number
-from consoleapp.serving.children import Plan
-from consoleapp.serving.supervisor import serve
+from consoleapp.serve.address import DEFAULT_PORT, Address, port_number
+from consoleapp.serve.children import Plan
+from consoleapp.serve.supervisor import serve
 
 
 class Command(BaseCommand):

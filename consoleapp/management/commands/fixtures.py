@@ -5,9 +5,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from consoleapp.management import rehearsing, shell
-from consoleapp.presentation import rehearsals
-from consoleapp.presentation.words import counted
+from consoleapp.management import rehearsal, rehearsal_report, shell
+from consoleapp.ui.words import counted
 from ingest.rehearsal import fixture_files, fixtures, samples
 from ingest.streams import Policy
 
@@ -24,13 +23,13 @@ class Command(BaseCommand):
             action.add_argument("stream", nargs="?", metavar="STREAM", help="Default: all.")
             action.add_argument("--dir", type=Path, help="Default: fixtures, beside the streams file.")
         record.add_argument("file", nargs="?", type=Path, metavar="FILE", help="Default: a sample of stored history.")
-        record.add_argument("--histories", type=rehearsing.positive, default=5, help="For each version. Default: 5.")
+        record.add_argument("--histories", type=rehearsal.positive, default=5, help="For each version. Default: 5.")
         record.add_argument("--replace", action="store_true", help="Also overwrite those that exist.")
         record.add_argument("--with-masked", action="store_true", help="Allow masked values in the files.")
 
-    @rehearsing.plain_errors()
+    @rehearsal.plain_errors()
     def handle(self, *, action: str, stream: str | None, dir: Path | None, **options: Any) -> None:
-        known = rehearsing.policies()
+        known = rehearsal.policies()
         chosen = {stream: shell.policy_of(stream, known)} if stream else dict(known)
         folder = dir or Path(settings.INORDER_STREAMS).parent / "fixtures"
         if action == "check":
@@ -47,7 +46,7 @@ class Command(BaseCommand):
         found = 0
         for policy in policies:
             try:
-                sample = rehearsing.sample_of(policy, options["file"])
+                sample = rehearsal.sample_of(policy, options["file"])
             except samples.Unusable as error:
                 if len(policies) == 1:
                     raise
@@ -84,7 +83,7 @@ class Command(BaseCommand):
             total, failed = total + len(fixture.histories), failed + len(found)
             self._say(f"{'CHANGED' if found else 'ok'} {path}")
             for mismatch in found:
-                self._say("\n".join(rehearsals.mismatch(mismatch)))
+                self._say("\n".join(rehearsal_report.mismatch(mismatch)))
         for name, versions in covered.items():
             self._name_uncovered(policies[name], versions, "there is no fixture for")
         self.stdout.flush()

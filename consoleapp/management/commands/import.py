@@ -5,11 +5,11 @@ from django.db import connection
 
 from consoleapp.management import files, shell
 from consoleapp.management.standing_in import is_served
-from consoleapp.presentation.streams.imports import consequences
-from ingest.intake.files import reader
+from consoleapp.streams.imports import consequences
 from ingest.management.checked import checked_configuration
-from ingest.recovery import BadRequest
-from ingest.recovery.imports import Fault, Import
+from ingest.sources.files import reader
+from ingest.sources.files.imports import Fault, Import
+from ingest.values.errors import BadRequest
 
 SOME_ARE_DEAD, PAGES_ARE_MISSING = 3, 4
 

@@ -7,8 +7,8 @@ from django.db.models import Count
 
 from consoleapp.management.filtered import FilteredCommand
 from consoleapp.management.shell import printable
+from ingest.deadletters.selection import Listed, Selection
 from ingest.models import Cause
-from ingest.reports.letters import Listed, Selection
 from ingest.store import causes
 from ingest.values import exact_json
 

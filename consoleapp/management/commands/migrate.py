@@ -3,8 +3,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management.commands import migrate
 
-from consoleapp.management.activating import activate_and_report
-from consoleapp.serving import schema
+from consoleapp.management.activation import activate_and_report
+from consoleapp.serve import schema
 from ingest.management.checked import checked_configuration
 
 

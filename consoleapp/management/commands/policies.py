@@ -5,8 +5,8 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.urls import reverse
 
 from consoleapp.management import shell
-from consoleapp.presentation.streams import policy_text
-from consoleapp.serving.address import DEFAULT_PORT
+from consoleapp.serve.address import DEFAULT_PORT
+from consoleapp.streams import policy_text
 from ingest.management.checked import checked_configuration
 
 

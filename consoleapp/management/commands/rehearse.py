@@ -3,10 +3,9 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from consoleapp.management import rehearsing, shell
-from consoleapp.presentation import rehearsals
-from consoleapp.presentation.words import counted
-from ingest.rehearsal.rehearsing import rehearse
+from consoleapp.management import rehearsal, rehearsal_report, shell
+from consoleapp.ui.words import counted
+from ingest.rehearsal.runner import rehearse
 
 # 1 is a disagreement or an error, and 2 a wrong argument.
 NOT_CLEAN = 3
@@ -25,13 +24,13 @@ class Command(BaseCommand):
             metavar="FILE",
             help="Any file that import reads. Default: a sample of stored history.",
         )
-        parser.add_argument("--orders", type=rehearsing.positive, default=20, help="How many to try. Default: 20.")
+        parser.add_argument("--orders", type=rehearsal.positive, default=20, help="How many to try. Default: 20.")
         parser.add_argument("--seed", type=int, default=1, help="The same seed gives the same orders. Default: 1.")
 
-    @rehearsing.plain_errors()
+    @rehearsal.plain_errors()
     def handle(self, *, stream: str, file: Path | None, orders: int, seed: int, **options: Any) -> None:
-        policy = shell.policy_of(stream, rehearsing.policies())
-        sample = rehearsing.sample_of(policy, file)
+        policy = shell.policy_of(stream, rehearsal.policies())
+        sample = rehearsal.sample_of(policy, file)
         repeats = f", after dropping {counted(sample.duplicates, 'duplicate')}" if sample.duplicates else ""
         self.stdout.write(
             f"Rehearsing {counted(sample.size, 'event')} of {counted(len(sample.histories), 'aggregate')} from "
@@ -39,8 +38,8 @@ class Command(BaseCommand):
         )
         findings = rehearse(policy, sample, orders, seed)
         for line in [
-            *rehearsals.mishaps(findings),
-            *(rehearsals.example(*findings.example) if findings.example else ()),
+            *rehearsal_report.mishaps(findings),
+            *(rehearsal_report.example(*findings.example) if findings.example else ()),
         ]:
             self.stdout.write(shell.printable_lines(line))
         self.stdout.flush()

@@ -3,18 +3,18 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from consoleapp.access.masking import Mask
+from consoleapp.access.masks import Mask
+from consoleapp.aggregates import versions
 from consoleapp.management import shell
 from consoleapp.management.standing_in import StandIn
-from consoleapp.presentation import replays as words
-from consoleapp.presentation.aggregates import versions
-from consoleapp.presentation.words import counted
+from consoleapp.replays import sentences as words
+from consoleapp.ui.words import counted
 from ingest.management.checked import checked_configuration
 from ingest.models import Replay
 from ingest.models.replays import ReplayStatus
-from ingest.recovery import BadRequest, Conflict
 from ingest.replay import code, control
-from ingest.reports import replays as reports
+from ingest.replay import results as reports
+from ingest.values.errors import BadRequest, Conflict
 
 _SHOWN = 20
 

@@ -4,14 +4,15 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from consoleapp.backup import contents, restoring
+from consoleapp.backup import contents, restore
 from consoleapp.management import shell
-from consoleapp.serving import schema
+from consoleapp.serve import schema
+from ingest import audit
+from ingest.db import requirements, sql
 from ingest.models import Destination, KafkaPartition
-from ingest.recovery import audit
-from ingest.store import requirements, rollbacks, sql
+from ingest.store import rollbacks
 from ingest.streams import ConfigError
-from ingest.streams.config import loading
+from ingest.streams.config import loader
 
 
 class Command(BaseCommand):
@@ -28,23 +29,23 @@ class Command(BaseCommand):
     def handle(self, *, file: Path, replace: bool, ignore_connections: bool, **options: Any) -> None:
         backup = contents.read(file)
         try:
-            destinations = loading.destination_streams(Path(settings.INORDER_STREAMS))
+            destinations = loader.destination_streams(Path(settings.INORDER_STREAMS))
         except ConfigError as error:
             raise CommandError(f"Nothing was restored, since the destinations to pause are unknown. {error}") from None
         with schema.one_at_a_time():  # a `serve` that starts meanwhile waits
-            if not ignore_connections and (others := restoring.other_connections()):
+            if not ignore_connections and (others := restore.other_connections()):
                 raise CommandError(
                     f"The database is in use (other connections: {others}). Stop every Inorder process first. "
                     "If the connections are not Inorder's, add --ignore-connections."
                 )
             if problem := requirements.unmet():
                 raise CommandError(problem)
-            if not replace and (tables := restoring.tables_with_data()):
+            if not replace and (tables := restore.tables_with_data()):
                 raise CommandError(
                     f"The database has data (in {', '.join(tables[:3])}). Back it up, then add --replace to lose it."
                 )
             chosen = contents.select(backup)
-            restoring.restore(file, chosen, destinations)
+            restore.restore(file, chosen, destinations)
             self.stdout.write(f"Restored the backup of {backup.taken_at}.")
             if chosen.tables_left_out:
                 self.stdout.write(f"Left out, as they are not Inorder's: {', '.join(chosen.tables_left_out)}.")

@@ -6,9 +6,9 @@ from django.core.management.base import BaseCommand, CommandParser
 
 from consoleapp.access.links import anyone_exists, first_admin_path
 from consoleapp.embedded.folder import DataFolder
-from consoleapp.serving.address import DEFAULT_PORT, Address, port_number
-from consoleapp.serving.children import Plan
-from consoleapp.serving.supervisor import serve
+from consoleapp.serve.address import DEFAULT_PORT, Address, port_number
+from consoleapp.serve.children import Plan
+from consoleapp.serve.supervisor import serve
 from ingest.streams import configuration
 
 

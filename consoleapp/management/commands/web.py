@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from consoleapp.management.commands import serve as whole
-from consoleapp.serving.address import Address
-from consoleapp.serving.children import WEB_PROCESSES, Plan
-from consoleapp.serving.supervisor import serve
+from consoleapp.serve.address import Address
+from consoleapp.serve.children import WEB_PROCESSES, Plan
+from consoleapp.serve.supervisor import serve
 
 # What each host would otherwise make for itself.
 SHARED = {

@@ -2,10 +2,11 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from ingest import crashes, jobs
-from ingest.clock import Clock
+from ingest import processes
+from ingest.db import sessions
 from ingest.management.checked import checked_configuration
-from ingest.store import sessions
+from ingest.worker import jobs
+from ingest.worker.scheduler import Clock
 
 
 class Command(BaseCommand):
@@ -16,5 +17,5 @@ class Command(BaseCommand):
         sessions.begin()
         checked_configuration()
         jobs.stop_on_signals()
-        with crashes.logged():
+        with processes.logged():
             Clock().run()

@@ -2,9 +2,10 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from ingest import crashes, jobs
+from ingest import processes
+from ingest.db import sessions
 from ingest.management.checked import check_kafka, checked_configuration
-from ingest.store import sessions
+from ingest.worker import jobs
 
 
 class Command(BaseCommand):
@@ -23,8 +24,8 @@ class Command(BaseCommand):
             raise CommandError(f"{unknown[0]} is no stream with a kafka key. These are: {', '.join(known)}.")
         policies = [policy for name, policy in known.items() if name in (streams or known)]
         check_kafka(policies)
-        from ingest.intake.kafka import running
+        from ingest.sources.kafka import runner
 
         jobs.stop_on_signals()
-        with crashes.logged():
-            running.run(policies, jobs.stopping)
+        with processes.logged():
+            runner.run(policies, jobs.stopping)

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from ingest.alerts import notifying
+from ingest.alerts import notifications
 from ingest.management.checked import checked_configuration
 
 
@@ -14,7 +14,7 @@ class Command(BaseCommand):
         configuration = checked_configuration()
         if configuration.alerts is None:
             raise CommandError(f"{configuration.path} has no [alerts] table. Add one with url_env or email.")
-        problems = notifying.send_test(configuration.alerts)
+        problems = notifications.send_test(configuration.alerts)
         for channel in (channel for channel, problem in problems.items() if not problem):
             self.stdout.write(f"Sent a test by {channel}.")
         if failed := [f"The test by {channel} failed: {problem}." for channel, problem in problems.items() if problem]:

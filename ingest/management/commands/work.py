@@ -5,13 +5,14 @@ from django_rq.workers import get_worker
 from redis import RedisError
 from rq.serializers import JSONSerializer
 
-from ingest.alerts import lookout
+from ingest import processes
+from ingest.alerts import watchdog
 from ingest.apps import is_hosted
+from ingest.db import sessions
 from ingest.management.checked import checked_configuration
 from ingest.replay import code
-from ingest.store import sessions, wake
-from ingest.values import garbage
-from ingest.worker import Worker
+from ingest.store import wake
+from ingest.worker.rq_worker import Worker
 
 
 class Command(BaseCommand):
@@ -33,10 +34,10 @@ class Command(BaseCommand):
                     f"RQ_QUEUES has no {wake.queue_name(queue)!r}. Add it, or let the clock do the work."
                 )
             raise CommandError("There is no Redis. Set REDIS_URL, or let the clock do the work.")
-        lookout.start()
+        watchdog.start()
         try:
             worker = get_worker(wake.queue_name(queue), worker_class=Worker, serializer=JSONSerializer)  # type: ignore[arg-type]
-            garbage.collect_less_often()
+            processes.collect_less_often()
             worker.work(logging_level="WARNING")
         except RedisError as error:
             raise CommandError(f"Redis is away: {error}") from None

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_serializer, model_validator
 
 from ingest.streams import broker, headers, presets
-from ingest.streams.config import fitting, masks
+from ingest.streams.config import checks, masks
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.streams.config.kafka import Kafka
 from ingest.streams.config.problems import Misfit, unknown_key
@@ -116,7 +116,7 @@ class Policy(Table):
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
-        fitting.check(self)
+        checks.check(self)
         return self
 
     @model_serializer(mode="wrap")

@@ -1,0 +1,70 @@
+"""Starting one aggregate in mid-history."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from consoleapp.aggregates.views import aggregate_id
+from consoleapp.streams import stoppages
+from consoleapp.ui.actions import act
+from consoleapp.ui.links import aggregate_url
+from consoleapp.ui.screens import Screen, policy_of, screen
+from ingest.aggregates import baselines, gaps
+from ingest.models import Projection
+from ingest.values import exact_json
+from ingest.values.errors import BadRequest, Invalid
+
+
+@screen
+def confirm(screen: Screen, name: str) -> HttpResponse:
+    policy, id = policy_of(name), _named(screen.request)
+    if policy.ordering == "none":
+        return redirect(aggregate_url(name, id)) if id else redirect("console:stream", name)
+    return _form(screen, name, id)
+
+
+@require_POST
+def set_baseline(request: HttpRequest, name: str) -> HttpResponse:
+    policy, id, form = policy_of(name), _named(request), request.POST
+    subject = id or form.get("aggregate_id", "").strip()
+
+    def from_the_form(name: str, actor: str, note: str) -> int:
+        item = {key: form[key].strip() for key in ("version", "epoch") if form.get(key, "").strip()}
+        whole = item | {"aggregate_id": subject, "state": _state(form.get("state", ""))}
+        try:
+            # `set_baselines` would number it, as one of a list.
+            baselines.read(policy, whole, timezone.now())
+        except Invalid as error:
+            raise BadRequest(f"Nothing was set: {error}.") from None
+        return baselines.set_baselines(name, [whole], actor, note)
+
+    done = f"The baseline is set. {stoppages.outlook(name, '')}".strip()
+    if not act(request, from_the_form, name, lambda changed: done if changed else "It was set already."):
+        return _form(Screen(request), name, id)
+    # After a refusal, an aggregate that has had no event has no page.
+    if id or Projection.objects.live(name).filter(aggregate_id=subject).exists():
+        return redirect(aggregate_url(name, subject))
+    return _form(Screen(request), name, id)
+
+
+def _named(request: HttpRequest) -> str:
+    """Empty when the form is to ask for it, as it must before the aggregate's first event."""
+    return aggregate_id(request) if "id" in request.GET else ""
+
+
+def _state(text: str) -> object:
+    try:
+        return exact_json.loads(text.encode())
+    except Invalid as error:
+        raise BadRequest(f"Nothing was set. The state cannot be read: {error}.") from None
+
+
+def _form(screen: Screen, name: str, id: str) -> HttpResponse:
+    live = Projection.objects.live(name).filter(aggregate_id=id, void=False).defer("state").first()
+    report = next(iter(gaps.describe(gaps.standing().filter(stream=name, aggregate_id=id))), None)
+    suggested = {"epoch": live.epoch if live else 0, "version": ""}
+    if report and report.may_need_baseline:
+        suggested = {"epoch": report.gap.epoch, "version": report.gap.last}
+    context = {"name": name, "id": id, "policy": policy_of(name), "live": live, "report": report}
+    return screen.show("aggregate/baseline", "aggregate", form=screen.request.POST or suggested, **context)

@@ -1,0 +1,184 @@
+"""One aggregate: its state, why it has that state, and how its events came."""
+
+from functools import partial
+from typing import Any
+
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast, Left
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from consoleapp.access.masks import HIDDEN, Mask
+from consoleapp.aggregates import orders, sentences, versions
+from consoleapp.destinations import sentences as destination_sentences
+from consoleapp.streams import stoppages
+from consoleapp.ui import payloads
+from consoleapp.ui.actions import act, latest_actions
+from consoleapp.ui.links import aggregate_url
+from consoleapp.ui.screens import Screen, screen
+from ingest.aggregates import corrections, gaps, missing, verdicts
+from ingest.aggregates.history import MOST_DUPLICATES, History, Stretch, position, repeats
+from ingest.destinations import actions as recovery
+from ingest.models import AuditEntry, Baseline, Decision, Delivery, Destination, Erasure, Event, Projection, Task
+from ingest.operations import history as operation_history
+from ingest.ordering.facts import Span
+from ingest.streams import Policy, configuration
+from ingest.values import exact_json
+from ingest.values.delivery import DeliveryState
+from ingest.values.lifecycle import State
+
+_RIVALS, _SKIPS, _DELIVERIES = 20, 100, 8
+
+
+@screen
+def aggregate(screen: Screen, name: str) -> HttpResponse:
+    id = aggregate_id(screen.request)
+    if name not in screen.totals:
+        raise Http404
+    if erasure := Erasure.objects.filter(stream=name, aggregate_id=id).first():
+        done = latest_actions(stream=name, aggregate_id=id)
+        return screen.show("aggregate/erased", "aggregate", name=name, id=id, erasure=erasure, actions=done)
+    history, policy = History(name, id), configuration().streams.get(name)
+    mask, projection = Mask.of(screen.request, name), _projection(name, id)
+    winner = history.events.filter(pk=projection.event_id).first() if projection and projection.event_id else None
+    # Under `none` the last event to be applied has won nothing.
+    winner = None if policy and policy.ordering == "none" else winner
+    stretch = history.around(position(winner) if winner else None) if _is_ordered(policy) else history.up_to(None)
+    if not stretch.events and projection is None:
+        raise Http404
+    failed_refold = _failed_refold(name, id)
+    standing = _standing(history, policy, projection, winner, stretch, failed_refold is not None)
+    if last := screen.number("to"):
+        stretch = history.up_to(get_object_or_404(history.events.exclude(version=None), pk=last))
+    deliveries = history.deliveries(policy, stretch.events)
+    deliveries.sort(key=lambda delivery: delivery.state in ("delivered", "discarded"))
+    is_busy = Task.objects.filter(stream=name, aggregate_id=id).exists()
+    return screen.show(
+        "aggregate",
+        "aggregate",
+        name=name,
+        id=id,
+        policy=policy,
+        mask=mask,
+        standing=standing,
+        reason=sentences.explain(standing),
+        unusable=missing.unusable_events([standing.gap]).get(standing.gap.gap.pk) if standing.gap else None,
+        state=_state(projection, mask),
+        **_history(history, stretch, standing, mask),
+        deliveries=deliveries[:_DELIVERIES],
+        resendable=[one for one in policy.destinations if one.send == "state" and one.wants(id)] if policy else [],
+        actions=operation_history.on_aggregate(name, id, [one.pk for one in (*stretch.events, *deliveries)]),
+        all_actions=reverse("console:audit", query={"stream": name, "aggregate_id": id}),
+        failed_refold=failed_refold,
+        stoppages=stoppages.among([name]) if policy else {},
+        every=1 if is_busy else 5,
+    )
+
+
+@require_POST
+def choose(request: HttpRequest, pk: int) -> HttpResponse:
+    event = get_object_or_404(Event, pk=pk)
+    outlook = stoppages.outlook(event.stream, f"The state is being rebuilt from {event.external_id}.")
+    act(request, corrections.choose, pk, f"Chosen. {outlook}")
+    return redirect(aggregate_url(event.stream, event.aggregate_id))
+
+
+@require_POST
+def resend(request: HttpRequest, name: str) -> HttpResponse:
+    row, id = get_object_or_404(Destination, name=name), exact_json.storable_text(request.POST.get("id", ""))
+    its_aggregate = partial(recovery.resend_state, aggregate_id=id)
+    act(
+        request, its_aggregate, name, lambda _: f"Its state is queued for {name}. {destination_sentences.outlook(name)}"
+    )
+    return redirect(aggregate_url(row.stream, id))
+
+
+def aggregate_id(request: HttpRequest) -> str:
+    """From the query also on a POST: a browser rewrites the line ends in a form's fields."""
+    id = request.GET.get("id", "")
+    if not id or not exact_json.is_storable(id):
+        raise Http404
+    return id
+
+
+def _failed_refold(stream: str, id: str) -> AuditEntry | None:
+    """The latest, unless someone has tried again since."""
+    entries = AuditEntry.objects.filter(stream=stream, aggregate_id=id)
+    if (failure := entries.filter(action="refold_failed").order_by("id").last()) is None:
+        return None
+    again = entries.filter(Q(letter_id=failure.letter_id) | Q(action="baseline"), id__gt=failure.pk)
+    return None if again.exists() else failure
+
+
+def _is_ordered(policy: Policy | None) -> bool:
+    return policy is None or policy.ordering != "none"
+
+
+def _projection(stream: str, id: str) -> Projection | None:
+    """Only the start of the state leaves the database."""
+    rows = Projection.objects.live(stream).filter(aggregate_id=id).defer("state")
+    return rows.annotate(start=Left(Cast("state", TextField()), payloads.SHOWN_BYTES + 1)).first()
+
+
+def _state(projection: Any, mask: Mask) -> payloads.Excerpt | None:
+    if projection is None or projection.void:
+        return None
+    raw = projection.start.encode()
+    if mask.active:
+        is_whole = len(raw) <= payloads.SHOWN_BYTES
+        raw = exact_json.dumps(mask.state(exact_json.decoder.decode(projection.start)) if is_whole else HIDDEN)
+    return payloads.excerpt(raw)
+
+
+def _standing(
+    history: History,
+    policy: Policy | None,
+    projection: Projection | None,
+    winner: Event | None,
+    stretch: Stretch,
+    has_failed_refold: bool,
+) -> sentences.Standing:
+    rivals, choice = [], None
+    if winner and winner.version is not None:
+        twins = history.at(position(winner))[: 5 * _RIVALS]
+        rivals = [one for one in twins if one != winner and one.state in (State.APPLIED, State.STALE)]
+        choices = history.decisions(Decision.Kind.CHOOSE).filter(epoch=winner.epoch, last=winner.version)
+        choice = choices.filter(event=winner).first()
+    standing_gaps = gaps.describe(gaps.standing().filter(stream=history.stream, aggregate_id=history.id))
+    verdict = verdicts.of_aggregate(history.stream, history.id)
+    baseline = Baseline.objects.filter(stream=history.stream, aggregate_id=history.id).defer("state").first()
+    gap, reset = next(iter(standing_gaps), None), history.decisions(Decision.Kind.RESET).order_by("pk").last()
+    facts = (policy, projection, winner, stretch.events, rivals, choice, verdict, gap, baseline, reset)
+    return sentences.Standing(*facts, has_failed_refold, _undelivered(history, policy))
+
+
+def _undelivered(history: History, policy: Policy | None) -> list[str]:
+    names = [one.name for one in policy.destinations] if policy else []
+    dead = Delivery.objects.filter(destination__in=names, aggregate_id=history.id, state=DeliveryState.DEAD)
+    return sorted(dead.filter(stream=history.stream).values_list("destination", flat=True).distinct())
+
+
+def _history(history: History, stretch: Stretch, standing: sentences.Standing, mask: Mask) -> dict[str, Any]:
+    policy, winner, events = standing.policy, standing.winner, stretch.events
+    skips = history.decisions(Decision.Kind.GIVE_UP)
+    if events and events[0].version is not None:
+        lowest = stretch.earlier or events[0]
+        skips = skips.filter(epoch__gte=lowest.epoch).order_by("epoch", "last")
+        skips = skips.exclude(epoch=lowest.epoch, last__lt=lowest.version) if stretch.earlier else skips
+    given_up = [Span(skip.epoch, skip.first, skip.last) for skip in skips[:_SKIPS]]
+    context = {
+        "stretch": stretch,
+        "drawing": orders.draw(policy, stretch, repeats(events), given_up, winner, standing.baseline),
+        "most_duplicates": MOST_DUPLICATES,
+    }
+    if policy is None:
+        return context
+    rivals = standing.rivals[:_RIVALS] if policy.has_ties else []
+    compared = [stretch.earlier, *events] if stretch.earlier and policy.ordering == "latest" else events
+    data = versions.data_of(policy, [*compared, *rivals, *([winner] if winner else [])], mask.data)
+    return context | {
+        "entries": [one for one in versions.entries(policy, compared, data, winner) if one.event != stretch.earlier],
+        "rivals": [(rival, versions.against(winner, rival, data)) for rival in rivals if winner],
+    }

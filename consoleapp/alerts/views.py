@@ -1,0 +1,123 @@
+"""Open alerts in groups, one group's alerts, and what has closed."""
+
+from functools import partial
+
+from django.contrib import messages
+from django.db.models import Max, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from consoleapp.alerts.sentences import DETAILED, OF_NO_STREAM, PER_AGGREGATE, meaning, worst_first
+from consoleapp.ui.actions import act
+from consoleapp.ui.pagination import PAGE_SIZE, page
+from consoleapp.ui.screens import Screen, screen
+from consoleapp.ui.words import counted
+from ingest.alerts import acknowledgements, incidents
+from ingest.alerts import groups as reports
+from ingest.deadletters import stale_resets
+from ingest.models import Alert, Stream
+from ingest.values.errors import Conflict
+from ingest.values.versions import whole_number
+
+_SHOWN, _CLOSED, _INCIDENTS = 5, 10, 20
+
+
+@screen
+def alerts(screen: Screen) -> HttpResponse:
+    # A dead process concerns every stream.
+    newest, shown = _newest(), {*screen.streams, ""}
+    groups = [group for group in worst_first(reports.open_groups()) if group.stream in shown]
+    closed = [one for one in reports.recently_closed(_CLOSED) if one.latest.stream in shown]
+    return screen.show(
+        "alerts",
+        "alerts",
+        groups=[(group, meaning(group, group.amount), _with_notes(group.alerts()[:_SHOWN])) for group in groups],
+        closed=[(one, meaning(one.latest, one.amount, one.is_cut)) for one in closed],
+        newest=newest,
+    )
+
+
+@screen
+def group(screen: Screen) -> HttpResponse:
+    kind = screen.choice("kind", PER_AGGREGATE, default=Alert.Kind.GAP)
+    found = next((one for one in reports.open_groups() if (one.kind, one.stream) == (kind, screen.stream)), None)
+    if found is None:
+        return redirect("console:alerts")
+    rows = _with_notes(found.alerts().filter(id__gt=screen.number("after") or 0)[: PAGE_SIZE + 1])
+    return screen.show("alerts/group", "alerts", group=found, meaning=meaning(found, found.amount), page=page(rows))
+
+
+@screen
+def detail(screen: Screen) -> HttpResponse:
+    """It also answers once the alert has closed, since a notification's link outlives it."""
+    kind, stream = screen.choice("kind", DETAILED, default=Alert.Kind.SILENCE), screen.stream or ""
+    if not stream and kind not in OF_NO_STREAM:
+        return redirect("console:alerts")
+    alert = next(iter(_with_notes(Alert.objects.filter(kind=kind, stream=stream, closed_at=None))), None)
+    expect_every = Stream.objects.filter(name=stream).values_list("policy__expect_every", flat=True).first()
+    return screen.show(
+        "alerts/detail",
+        "alerts",
+        alert=alert,
+        meaning=meaning(Alert(kind=kind, stream=stream, destination="")),
+        incidents=list(incidents.still_open(kind, stream)[:_INCIDENTS]),
+        expect_every=expect_every if kind == Alert.Kind.SILENCE else None,
+        heard_at=reports.last_heard(stream),
+    )
+
+
+@require_safe
+def mend(request: HttpRequest, kind: str, stream: str = "", destination: str = "") -> HttpResponse:
+    """Where a notification's link leads."""
+    if kind not in list(Alert.Kind) or (kind not in OF_NO_STREAM and not stream):
+        raise Http404
+    return redirect(meaning(Alert(kind=kind, stream=stream, destination=destination, process="")).url)
+
+
+@require_POST
+def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
+    alert = get_object_or_404(Alert, pk=pk)
+    act(request, acknowledgements.acknowledge, pk, "Acknowledged.")
+    if alert.kind in PER_AGGREGATE and request.POST.get("from") == "group":
+        return redirect(reverse("console:alert-group", query={"kind": alert.kind, "stream": alert.stream}))
+    return redirect("console:alerts")
+
+
+@require_POST
+def acknowledge_group(request: HttpRequest, pk: int) -> HttpResponse:
+    def done(amount: int) -> str:
+        return f"{counted(amount, 'alert')} acknowledged."
+
+    up_to = whole_number(request.POST.get("up_to"), max_digits=18) or pk
+    get_object_or_404(Alert, pk=pk)
+    act(request, partial(acknowledgements.acknowledge_group, up_to=up_to), pk, done)
+    return redirect("console:alerts")
+
+
+@require_safe
+def confirm_reset(request: HttpRequest, pk: int) -> HttpResponse:
+    alert = get_object_or_404(Alert, pk=pk, kind=Alert.Kind.STALE_EVENTS)
+    try:
+        reset = stale_resets.preview(alert)
+    except Conflict as error:
+        messages.warning(request, str(error))
+        return redirect("console:alerts")
+    return Screen(request).show("alerts/reset", "alerts", alert=alert, reset=reset, amount=reset.later.count())
+
+
+@require_POST
+def accept_reset(request: HttpRequest, pk: int) -> HttpResponse:
+    get_object_or_404(Alert, pk=pk, kind=Alert.Kind.STALE_EVENTS)
+    act(request, stale_resets.accept, pk, "Reset accepted. Its events are queued to be decided again.")
+    return redirect("console:alerts")
+
+
+def _with_notes(alerts: QuerySet[Alert]) -> list[Alert]:
+    return list(alerts.annotate(note=reports.acknowledgement_note()))
+
+
+def _newest() -> int:
+    """Read before the groups, so that acknowledging one sweeps in no alert that the page did not count."""
+    return int(Alert.objects.aggregate(newest=Max("id"))["newest"] or 0)

@@ -1,0 +1,106 @@
+"""One delivery: where it stands and why, each attempt, and its message."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from consoleapp.access.masks import Mask
+from consoleapp.destinations import sentences
+from consoleapp.events import related
+from consoleapp.letters import failures
+from consoleapp.ui import payloads
+from consoleapp.ui.actions import act
+from consoleapp.ui.screens import Screen, screen
+from ingest.destinations import actions as recovery
+from ingest.destinations import health as reports
+from ingest.destinations import messages
+from ingest.models import Delivery
+from ingest.streams import configuration
+from ingest.values.delivery import DeliveryState
+
+_ATTEMPTS, _FOLLOWERS, _MOST_COUNTED = 30, 5, 1000
+
+
+@screen
+def delivery(screen: Screen, pk: int, section: str = "destination") -> HttpResponse:
+    delivery = find(pk)
+    mask = screen.mask(delivery.stream)
+    context = standing(delivery) | _history(delivery, mask) | {"row": screen.destinations[delivery.destination]}
+    quiet_until = context["row"].quiet_until
+    context["is_rate_limited"] = bool(quiet_until and quiet_until > timezone.now())
+    if section == "letters" or delivery.state == DeliveryState.DEAD:
+        context |= related.steps(delivery)
+    # A live refresh leaves an event's message alone. A state's changes with its aggregate.
+    if delivery.sends_state or not screen.request.headers.get("HX-Request"):
+        message = _message(delivery, mask)
+        context |= {"sent": message, "body": payloads.excerpt(message.body[: payloads.SHOWN_BYTES + 1])}
+    is_final = delivery.state in (DeliveryState.DELIVERED, DeliveryState.DISCARDED) and not delivery.sends_state
+    every = None if is_final else 1 if delivery.state == DeliveryState.PENDING else 3
+    return screen.show("delivery", section, name=delivery.destination, every=every, **context)
+
+
+@screen
+def download(screen: Screen, pk: int) -> HttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="message-{pk}.json"'}
+    delivery = find(pk)
+    body = _message(delivery, screen.mask(delivery.stream)).body
+    return HttpResponse(body, content_type="application/octet-stream", headers=headers)
+
+
+@require_POST
+def resend(request: HttpRequest, pk: int) -> HttpResponse:
+    delivery = find(pk)
+    its_aggregate = partial(recovery.resend_state, aggregate_id=delivery.aggregate_id)
+    name = delivery.destination
+    act(request, its_aggregate, name, lambda _: f"Its current state is queued again. {sentences.outlook(name)}")
+    return redirect("console:delivery", pk)
+
+
+def find(pk: int) -> Delivery:
+    return get_object_or_404(Delivery.objects.defer("snapshot"), pk=pk)
+
+
+def standing(delivery: Delivery) -> dict[str, Any]:
+    """What it waits for, what it holds up, and what each action would do."""
+    policy = configuration().destinations.get(delivery.destination)
+    context: dict[str, Any] = {"delivery": delivery, "policy": policy}
+    in_order = bool(policy and sentences.keeps_order(policy) and delivery.aggregate_id and not delivery.given_up)
+    if in_order and delivery.state in (DeliveryState.RETRYING, DeliveryState.DEAD):
+        behind = reports.behind(delivery)
+        held = behind[:_MOST_COUNTED].count()
+        context |= {"followers": behind[:_FOLLOWERS], "held": held, "holds_more": held == _MOST_COUNTED}
+    if in_order and delivery.state == DeliveryState.PENDING:
+        lane = Delivery.objects.filter(destination=delivery.destination, aggregate_id=delivery.aggregate_id)
+        earlier = lane.filter(pk__lt=delivery.pk, state__in=[*reports.OWED, DeliveryState.DEAD], given_up=False)
+        context["ahead"] = earlier.defer("snapshot").order_by("pk").first()
+    if delivery.state == DeliveryState.DEAD:
+        context |= {"redrive": failures.of_redrive(delivery), "discard": failures.of_discard(delivery, in_order)}
+    return context
+
+
+def _history(delivery: Delivery, mask: Mask) -> dict[str, Any]:
+    """A state's delivery gains attempts for as long as its aggregate lives."""
+    attempts = list(delivery.attempts.order_by("-id")[: _ATTEMPTS + 1])
+    shown, actions = attempts[:_ATTEMPTS], related.actions_on(delivery.pk, _ATTEMPTS)
+    for attempt in shown:
+        # With a status, the detail is that status alone.
+        attempt.detail = attempt.detail if attempt.status else mask.text(attempt.detail)
+        attempt.response = mask.text(attempt.response)
+    entries: list[Any] = [*reversed(actions), *reversed(shown)]
+    return {
+        "timeline": sorted(entries, key=lambda entry: entry.at),
+        "attempt_count": len(shown),
+        "has_older": len(attempts) > _ATTEMPTS,
+        "last_attempt": shown[0] if shown else None,
+        "last_action": actions[0] if actions else None,
+    }
+
+
+def _message(delivery: Delivery, mask: Mask) -> messages.Message:
+    [message] = messages.load(configuration().streams, [delivery.pk])
+    return replace(message, body=mask.message(message.body), problem=mask.text(message.problem))

@@ -1,0 +1,127 @@
+from datetime import datetime
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse
+from ninja import Query, Router, Schema, Status
+from pydantic import Field
+
+from consoleapp.access.masks import Mask
+from consoleapp.api import shapes
+from consoleapp.api.auth import ADMINS, actor
+from consoleapp.api.filters import given
+from consoleapp.api.shapes import AttemptOut, Moment, Note, Page, Paging, Text, download
+from ingest.aggregates import corrections, verdicts
+from ingest.models import Event, Payload
+from ingest.reports import event_filters
+from ingest.values.errors import BadRequest
+from ingest.values.lifecycle import Outcome, State
+
+# How many events one call looks through for a filter that no index serves.
+SEARCHED = 20_000
+
+router = Router(tags=["Events"])
+
+
+class EventQuery(Paging):
+    stream: Text = ""
+    aggregate_id: Text = Field("", description="Needs stream, and goes with no other filter but state.")
+    state: State | None = None
+    outcome: Outcome | None = Field(None, description="Of any of its attempts.")
+    type: Text = Field("", description="* stands for any text.")
+    since: Moment | None = Field(None, description="By when it was received.")
+    until: Moment | None = None
+
+
+class EventOut(Schema):
+    id: int
+    stream: str
+    event_id: str | None = Field(description="The sender's id.")
+    aggregate_id: str | None
+    epoch: int
+    version: int | str | None
+    type: str
+    deleted: bool
+    state: str
+    reason: str | None
+    error: str
+    size: int
+    occurred_at: datetime | None
+    received_at: datetime
+    processed_at: datetime | None
+    replaced_by: int | None = Field(description="The edited copy that took its place.")
+
+
+class EventDetailOut(EventOut):
+    headers: dict[str, str]
+    role: verdicts.Role = Field(description="What it is to its aggregate's state now.")
+    version_held_by: int | None = Field(description="The event that holds its version, which may be itself.")
+
+
+@router.get("", response=Page[EventOut])
+def list_events(request: HttpRequest, query: Query[EventQuery]) -> dict[str, Any]:
+    where = event_filters.Filter([query.outcome] if query.outcome else [], query.type, query.since, query.until)
+    named = given(stream=query.stream, aggregate_id=query.aggregate_id, state=query.state)
+    if query.aggregate_id:
+        if where or not query.stream:
+            raise BadRequest("aggregate_id needs stream, and goes with no other filter but state.")
+        return query.of(Event.objects.filter(**named), lambda page: [present(request, one) for one in page])
+    streams, states = ([named[key]] if key in named else [] for key in ("stream", "state"))
+    wanted = query.limit + 1
+    found, go_on_from = event_filters.events(
+        streams, states, where, query.cursor, wanted=wanted, searched=SEARCHED if where else wanted
+    )
+    cursor = found[-2].pk if len(found) == wanted else go_on_from
+    return {"items": [present(request, one) for one in found[: query.limit]], "next": str(cursor) if cursor else None}
+
+
+@router.get("/{int:id}", response=EventDetailOut)
+def get_event(request: HttpRequest, id: int) -> dict[str, Any]:
+    event, headers = _event(id), Payload.objects.values_list("headers", flat=True).get(pk=id)
+    verdict = verdicts.of_event(event)
+    now = {"role": verdict.role, "version_held_by": verdict.holder and verdict.holder.pk}
+    return present(request, event) | now | {"headers": Mask.of(request, event.stream).headers(headers)}
+
+
+@router.get("/{int:id}/attempts", response=Page[AttemptOut])
+def list_event_attempts(request: HttpRequest, id: int, query: Query[Paging]) -> dict[str, Any]:
+    event = _event(id)
+    mask = Mask.of(request, event.stream)
+    return query.of(event.attempts.all(), lambda page: [shapes.present(mask, one) for one in page])
+
+
+@router.get("/{int:id}/payload")
+def get_payload(request: HttpRequest, id: int) -> HttpResponse:
+    """The bytes as they came. Under a mask, JSON with the masked values replaced."""
+    event = _event(id)
+    return download(Mask.of(request, event.stream).payload(bytes(event.payload.body)))
+
+
+@router.post("/{int:id}/choose", response={202: EventOut})
+def choose_in_a_tie(request: HttpRequest, id: int, body: Note = Note()) -> Status[dict[str, Any]]:
+    """Make this event win the tie at its aggregate's current version."""
+    corrections.choose(id, actor(request), body.note)
+    return Status(202, present(request, _event(id)))
+
+
+@router.post("/{int:id}/discard", response={202: EventOut}, auth=ADMINS)
+def discard_applied_event(request: HttpRequest, id: int, body: Note = Note()) -> Status[dict[str, Any]]:
+    """Rebuild its aggregate without it. Needs a note."""
+    corrections.withdraw(id, actor(request), body.note)
+    return Status(202, present(request, _event(id)))
+
+
+def present(request: HttpRequest, event: Event) -> dict[str, Any]:
+    own = {
+        "event_id": event.external_id or None,
+        "aggregate_id": event.aggregate_id or None,
+        "reason": event.reason or None,
+        "error": Mask.of(request, event.stream).text(event.error, event.reason),
+        "replaced_by": event.replaced_by_id,
+    }
+    return {key: getattr(event, key) for key in EventOut.model_fields.keys() - own.keys()} | own
+
+
+def _event(pk: int) -> Event:
+    if (event := Event.objects.filter(pk=pk).first()) is None:
+        raise Http404("There is no such event.")
+    return event

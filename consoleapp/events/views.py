@@ -1,0 +1,165 @@
+"""One event: where it stands and why, what was decided about it, and its bytes."""
+
+from typing import Any
+
+from django.db.models import BinaryField, Q, TextField
+from django.db.models.functions import Cast, Left, Substr
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from consoleapp.access.masks import Mask
+from consoleapp.access.roles import Role, needs
+from consoleapp.events import related
+from consoleapp.letters import advice, resets
+from consoleapp.streams import stoppages
+from consoleapp.ui import payloads
+from consoleapp.ui.actions import act
+from consoleapp.ui.screens import Screen, screen
+from ingest.aggregates import corrections, gaps, verdicts
+from ingest.deadletters.discards import corrections_of, giving_up
+from ingest.destinations import health
+from ingest.models import Baseline, Event, Gap, Payload, Projection, Task
+from ingest.operations import history
+from ingest.ordering import partial
+from ingest.streams import configuration
+from ingest.values import exact_json
+from ingest.values.lifecycle import Outcome, Reason, State, Trigger
+
+_DECISIONS, _DUPLICATES = 50, 5
+_FINAL = (State.APPLIED, State.STALE, State.DISCARDED)
+
+
+@screen
+def event(screen: Screen, pk: int, section: str = "events") -> HttpResponse:
+    event = get_object_or_404(Event, pk=pk)
+    mask = screen.mask(event.stream)
+    context = standing(event) | _history(event, mask) | _relations(event) | {"projection": _projection(event, mask)}
+    if section == "letters" or event.state == State.DEAD:
+        context |= related.steps(event) | {"reset": resets.contradiction(event)}
+    # A live refresh leaves the payload alone: it never changes.
+    if not screen.request.headers.get("HX-Request"):
+        context |= _payload(event, mask)
+    every = None if event.state in _FINAL else 1 if event.state in (State.PENDING, State.RETRYING) else 3
+    deliveries = list(health.of_event(event)) if event.state in (State.APPLIED, State.STALE) else []
+    if any(delivery.state in health.OWED for delivery in deliveries):
+        every = 3
+    tasks = Task.objects.filter(stream=event.stream, aggregate_id=event.aggregate_id, trigger=Trigger.WITHDRAWAL)
+    if event.state == State.APPLIED and tasks.filter(event=event).exists():
+        context["is_withdrawing"], every = True, 1
+    screen.mask_errors([event, *deliveries])
+    context |= {"deliveries": deliveries, "is_open": event.state not in _FINAL}
+    if context["policy"] and (event.state not in _FINAL or "is_withdrawing" in context):
+        context["stoppages"] = stoppages.among([event.stream])
+    context["actions"] = history.skips([event.stream], event.aggregate_id)
+    return screen.show("event", section, every=every, **context)
+
+
+@screen
+def download(screen: Screen, pk: int) -> HttpResponse:
+    event = get_object_or_404(Event, pk=pk)
+    body = screen.mask(event.stream).payload(bytes(event.payload.body))
+    headers = {"Content-Disposition": f'attachment; filename="event-{pk}.json"'}
+    return HttpResponse(body, content_type="application/octet-stream", headers=headers)
+
+
+def standing(event: Event) -> dict[str, Any]:
+    """Why the event stands where it does, and what each action would do."""
+    policy = configuration().streams.get(event.stream)
+    verdict = verdicts.of_event(event)
+    context: dict[str, Any] = {"event": event, "policy": policy, "verdict": verdict, "behind": None, "holds": None}
+    context["is_partial"] = policy is not None and partial.is_used(policy)
+    context["was_applied"] = event.state == State.STALE and event.attempts.filter(outcome=Outcome.APPLIED).exists()
+    if event.state in (State.PARKED, State.RETRYING, State.DEAD) and (gap := _gap(event)):
+        waits = event.state == State.PARKED or event.reason == Reason.GAP_TIMEOUT
+        if waits or gap.holder_id == event.pk:
+            [context["behind" if waits else "holds"]] = gaps.describe([gap])
+    if event.state == State.DEAD:
+        correction = next(iter(corrections_of([event])), None)
+        discard = advice.of_discard(
+            event.reason, verdict, correction, gives_up_version=bool(giving_up([event])), holds=bool(context["holds"])
+        )
+        cause = advice.of_letter(event.reason, is_vacant=verdict.is_vacant)
+        cause = advice.BEYOND_HISTORY[event.reason] if _is_beyond_history(event) else cause
+        context |= {"cause": cause, "discard": discard}
+    return context
+
+
+def _is_beyond_history(letter: Event) -> bool:
+    if letter.reason not in advice.BEYOND_HISTORY or letter.version is None:
+        return False
+    pruned = Baseline.objects.filter(stream=letter.stream, aggregate_id=letter.aggregate_id, pruned=True)
+    return pruned.filter(Q(epoch__gt=letter.epoch) | Q(epoch=letter.epoch, version__gte=letter.version)).exists()
+
+
+def _gap(event: Event) -> Gap | None:
+    return gaps.standing().filter(stream=event.stream, aggregate_id=event.aggregate_id).first()
+
+
+def _history(event: Event, mask: Mask) -> dict[str, Any]:
+    """Duplicates are capped apart, so that a flood of them cannot push the decisions off the page."""
+    attempts, is_duplicate = event.attempts.order_by("-id"), Q(outcome=Outcome.DUPLICATE)
+    decisions = list(attempts.exclude(is_duplicate)[:_DECISIONS])
+    shown = sorted([*decisions, *attempts.filter(is_duplicate)[:_DUPLICATES]], key=lambda attempt: attempt.pk)
+    for attempt in shown:
+        attempt.detail, attempt.trace = mask.text(attempt.detail, attempt.outcome), mask.text(attempt.trace)
+    done = history.on_letter(event.pk, _DECISIONS)
+    entries: list[Any] = [*reversed(done), *shown]
+    return {
+        "timeline": sorted(entries, key=lambda entry: entry.at),
+        "attempt_count": (count := attempts.count()),
+        "hidden_attempts": count - len(shown),
+        "last_decision": decisions[0] if decisions else None,
+        "last_action": done[0] if done else None,
+    }
+
+
+def _relations(event: Event) -> dict[str, Any]:
+    namesakes, is_id_conflict = related.namesakes(event), event.reason == Reason.ID_CONFLICT
+    waiting = [one for one in namesakes if (one.state, one.reason) == (State.DEAD, Reason.ID_CONFLICT)]
+    taken = [one for one in namesakes if one.fingerprint and one.reason != Reason.ID_CONFLICT]
+    return {
+        "neighbours": related.neighbours(event),
+        "rivals": related.rivals(event),
+        "owner_of_id": taken[0] if taken and is_id_conflict else None,
+        "correction": waiting[-1] if waiting and not is_id_conflict and event.reason != Reason.ERASED else None,
+        # It was unreadable and claimed no id, and the producer has since sent it again.
+        "resent": taken[-1] if taken and event.state == State.DEAD and not event.fingerprint else None,
+        "original": Event.objects.filter(replaced_by=event).values_list("pk", flat=True).first(),
+    }
+
+
+def _projection(event: Event, mask: Mask) -> dict[str, Any] | None:
+    """Only the start of the state leaves the database, unless it must be masked."""
+    rows = Projection.objects.live(event.stream).filter(aggregate_id=event.aggregate_id, void=False)
+    start = Left(Cast("state", TextField()), payloads.SHOWN_BYTES + 1)
+    if (row := rows.values("version", "deleted", "tied", "event_id", start=start).first()) is None:
+        return None
+    state = row["start"].encode()
+    if mask.active:
+        state = exact_json.dumps(mask.state(rows.values_list("state", flat=True).first()))
+    return {**row, "state": payloads.excerpt(state)}
+
+
+def _payload(event: Event, mask: Mask) -> dict[str, Any]:
+    start = Substr("body", 1, payloads.SHOWN_BYTES + 1, output_field=BinaryField())
+    body, headers = Payload.objects.values_list("body" if mask.active else start, "headers").get(pk=event.pk)
+    shown = payloads.excerpt(mask.payload(bytes(body)))
+    return {"payload": shown, "headers": sorted(mask.headers(headers).items()), "is_masked": mask.active}
+
+
+@needs(Role.ADMIN)
+@screen
+def confirm(screen: Screen, pk: int) -> HttpResponse:
+    applied = get_object_or_404(Event, pk=pk)
+    if applied.state != State.APPLIED:
+        return redirect("console:event", pk)
+    return screen.show("event/withdraw", "events", event=applied)
+
+
+@needs(Role.ADMIN)
+@require_POST
+def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
+    outlook = stoppages.outlook(get_object_or_404(Event, pk=pk).stream, "Its outcome shows below.")
+    is_over = act(request, corrections.withdraw, pk, f"It is to be taken out. {outlook}")
+    return redirect("console:event" if is_over else "console:confirm-withdraw", pk)

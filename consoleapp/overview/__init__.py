@@ -1,0 +1,1 @@
+"""What needs attention, and how each stream and destination is doing."""

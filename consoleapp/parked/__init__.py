@@ -1,0 +1,1 @@
+"""Aggregates that wait behind a gap."""

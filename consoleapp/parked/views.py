@@ -1,0 +1,98 @@
+"""Aggregates that stand still, what they miss, and skipping the gap that stops one."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any, NamedTuple
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from consoleapp.streams import stoppages
+from consoleapp.ui import spreadsheets
+from consoleapp.ui.actions import act
+from consoleapp.ui.pagination import PAGE_SIZE, page
+from consoleapp.ui.screens import Screen, screen
+from ingest.aggregates import gap_actions as recovery
+from ingest.aggregates import gaps, missing
+from ingest.deadletters.selection import Selection
+from ingest.models import Gap
+from ingest.operations import history
+from ingest.ordering.facts import Span
+from ingest.values.lifecycle import GapState
+
+EXTENSIONS = {"15m": "15 minutes", "1h": "1 hour", "6h": "6 hours", "1d": "1 day", "7d": "7 days"}
+_COLUMNS = ("stream", "aggregate_id", "epoch", "from_version", "to_version", "waiting_since", "state")
+
+
+class Row(NamedTuple):
+    report: gaps.GapReport
+    # The key and version of a dead letter that carries a missing version.
+    unusable: tuple[int, int] | None
+    # The share of its time that is left. None if no clock runs.
+    percent_left: int | None
+
+
+@screen
+def parked(screen: Screen) -> HttpResponse:
+    rows = gaps.standing().filter(stream__in=screen.streams, id__gt=screen.number("after") or 0).order_by("id")
+    found = page(list(rows.select_related("holder")[: PAGE_SIZE + 1]))
+    return screen.show(
+        "parked",
+        "parked",
+        page=found,
+        rows=_rows(found.rows),
+        has_gaps=Selection(stream=screen.stream).gaps().exists(),
+        stoppages=stoppages.among({gap.stream for gap in found.rows}),
+        actions=history.skips(screen.streams),
+        extensions=EXTENSIONS,
+    )
+
+
+@screen
+def export(screen: Screen) -> Any:
+    lines = _csv(missing.ranges(gaps.standing().filter(stream__in=screen.streams)))
+    headers = {"Content-Disposition": f'attachment; filename="missing-versions-{timezone.now():%Y%m%d-%H%M%S}.csv"'}
+    return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=headers)
+
+
+@screen
+def confirm_skip(screen: Screen, pk: int) -> HttpResponse:
+    gap = get_object_or_404(Gap, pk=pk)
+    if gap.skipped or gap.state not in (GapState.OPEN, GapState.TIMED_OUT):
+        messages.warning(screen.request, f"There is nothing to skip: {gap.aggregate_id} no longer waits on that gap.")
+        return redirect("console:parked")
+    [(report, unusable, _)] = _rows([gap])
+    context = {"report": report, "gap": gap, "given_up": (gap.first, gap.last), "unusable": unusable}
+    return screen.show("parked/skip", "parked", **context, extensions=EXTENSIONS)
+
+
+@require_POST
+def skip(request: HttpRequest, pk: int) -> HttpResponse:
+    gap = get_object_or_404(Gap, pk=pk)
+    outlook = stoppages.outlook(gap.stream, f"What can follow in {gap.aggregate_id} is released.")
+    if act(request, recovery.skip, pk, f"Skipped. {outlook}"):
+        return redirect("console:parked")
+    return redirect("console:confirm-skip", pk)
+
+
+def _csv(ranges: Iterator[tuple[Gap, Span]]) -> Iterator[str]:
+    yield spreadsheets.BOM + spreadsheets.lines([_COLUMNS])
+    rows = ((gap.stream, gap.aggregate_id, *span, gap.opened_at.isoformat(), gap.state) for gap, span in ranges)
+    while some := list(islice(rows, missing.STEP)):
+        yield spreadsheets.lines(some)
+
+
+def _rows(standing: Sequence[Gap]) -> list[Row]:
+    reports, now = gaps.describe(standing), timezone.now()
+    unusable = missing.unusable_events(reports)
+    return [Row(report, unusable.get(report.gap.pk), _percent_left(report, now)) for report in reports]
+
+
+def _percent_left(report: gaps.GapReport, now: datetime) -> int | None:
+    if report.deadline is None or report.deadline <= max(now, report.gap.opened_at):
+        return None
+    return min(round(100 * (report.deadline - now) / (report.deadline - report.gap.opened_at)), 100)

@@ -1,1 +1,0 @@
-"""Turns the engine's rows and policies into words and pictures. Nothing here writes."""

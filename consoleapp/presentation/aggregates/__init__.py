@@ -1,1 +1,0 @@
-"""An aggregate's history, in sentences and drawings."""

@@ -1,1 +1,0 @@
-"""Why an event (`causes`) or a delivery (`failures`) is dead, and what to do about it."""

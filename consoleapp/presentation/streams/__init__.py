@@ -1,1 +1,0 @@
-"""A stream's policy, and the ways into it: requests, files and Kafka."""

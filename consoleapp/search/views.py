@@ -1,0 +1,58 @@
+"""The one search box: ids first, since an index finds them; then error text and payloads."""
+
+from typing import Any
+
+from django.core.exceptions import BadRequest
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from consoleapp.access.masks import Mask
+from consoleapp.ui.links import aggregate_url
+from consoleapp.ui.pagination import PAGE_SIZE
+from consoleapp.ui.screens import Screen, screen
+from ingest.deadletters.selection import Selection
+from ingest.models import Event
+from ingest.reports import search as reports
+
+_ERRORS_SHOWN = 10
+
+
+@screen
+def search(screen: Screen) -> HttpResponse:
+    typed = screen.request.GET.get("q", "")
+    if len(typed) > reports.LONGEST_QUERY or "\0" in typed:
+        raise BadRequest(f"A search may be at most {reports.LONGEST_QUERY} characters long, with no NUL.")
+    # Space around a pasted id is an accident, unless the id really has it.
+    for query in dict.fromkeys([typed, typed.strip()]):
+        events, aggregates = reports.events(query, screen.totals), reports.aggregates(query, screen.totals)
+        if len(events) + len(aggregates) == 1:
+            return _go_to(query, events, aggregates)
+        if events or aggregates:
+            return screen.show("search", "search", query=query, events=events, aggregates=aggregates)
+    found = _errors(screen, query) | _payloads(screen, query) if query else {}
+    return screen.show("search", "search", query=query, **found)
+
+
+def _go_to(id: str, events: list[Event], aggregates: list[str]) -> HttpResponse:
+    if events:
+        return redirect("console:event", events[0].pk)
+    return redirect(aggregate_url(aggregates[0], id))
+
+
+def _errors(screen: Screen, text: str) -> dict[str, Any]:
+    hidden = Mask.streams(screen.request)
+    # One word is most often an id that never came, and that answer must not wait for a scan of every error.
+    found = Selection(text=text, errors_hidden_in=hidden).page(limit=_ERRORS_SHOWN, brief=" " not in text)
+    screen.mask_errors(found.rows)
+    return {"errors": found, "groups": reports.causes(text, screen.totals.keys() - hidden), "hidden": hidden}
+
+
+def _payloads(screen: Screen, query: str) -> dict[str, Any]:
+    if (field := reports.Field.parse(query)) is None:
+        return {}
+    if len(screen.streams) != 1:
+        return {"field": field}
+    [stream] = screen.streams
+    found = reports.payloads(stream, field, screen.mask(stream).payload, screen.number("before"), PAGE_SIZE)
+    since = Event.objects.filter(pk=found.oldest or 0).values_list("received_at", flat=True).first()
+    return {"field": field, "searched": stream, "page": found, "since": since}

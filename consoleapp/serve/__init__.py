@@ -1,0 +1,1 @@
+"""`serve` and `web`: check what could stop the service, then run and reload its processes."""

@@ -1,0 +1,119 @@
+"""Runs Django's site, which is WSGI, on a thread, and only once the whole request has come."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable, Iterable
+from concurrent import futures
+from contextlib import closing
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from consoleapp.access import sizes
+from ingest.sources.http import requests
+from ingest.sources.http.asgi import Scope, Send, headers_of, respond
+from ingest.sources.http.uploads import Crowded, Incomplete, Receive, Upload
+from ingest.values import safe_errors
+
+logger = logging.getLogger(__name__)
+
+# A download that nobody reads gives its thread back after this long.
+_UNREAD_SECONDS = 120
+# All text is UTF-8. Django would read the form and the address in any charset that a caller names, even "hex".
+_NEEDLESS_PARAMETER = re.compile(r";(?!\s*boundary=)[^;]*", re.IGNORECASE)
+
+
+class Bridge:
+    def __init__(self, site: Callable[..., Any]) -> None:
+        self._site = site
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        loop, environ = asyncio.get_running_loop(), _environ(scope)
+        try:
+            with Upload() as environ["wsgi.input"]:
+                await _receive_body(environ, receive)
+                reply = _Reply(loop, receive, send)
+                await loop.run_in_executor(None, reply.make, self._site, environ)
+                await reply.flush()
+        except Incomplete as error:
+            await respond(send, requests.problem(408, "incomplete", str(error)))
+        except Crowded as error:
+            await respond(send, requests.to_crowding(error))
+
+
+class _Reply:
+    """Made on one thread from start to end, since that thread's database connection is part of it."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, receive: Receive, send: Send) -> None:
+        self._loop, self._receive, self._send = loop, receive, send
+        self._unsent: list[dict[str, Any]] = []
+
+    def make(self, site: Callable[..., Any], environ: dict[str, Any]) -> None:
+        with closing(site(environ, self._start)) as response:
+            if response.streaming:
+                self._stream(response)
+            self._unsent.append({"type": "http.response.body", "body": b"" if response.streaming else response.content})
+
+    async def flush(self) -> None:
+        while self._unsent:
+            await self._send(self._unsent.pop(0))
+
+    def _start(self, status: str, headers: list[tuple[str, str]]) -> None:
+        encoded = [(name.encode(), value.strip().encode("latin-1")) for name, value in headers]
+        self._unsent.append({"type": "http.response.start", "status": int(status[:3]), "headers": encoded})
+
+    def _stream(self, parts: Iterable[bytes]) -> None:
+        hung_up = asyncio.run_coroutine_threadsafe(self._until_hung_up(), self._loop)
+        try:
+            for part in parts:
+                self._unsent.append({"type": "http.response.body", "body": part, "more_body": True})
+                if not self._is_flushed() or hung_up.done():
+                    return
+        except Exception as error:
+            # The server would log the message, which can quote a payload.
+            safe_errors.log(logger, "A download failed", error)
+            raise RuntimeError("The download is broken off.") from None
+        finally:
+            hung_up.cancel()
+
+    def _is_flushed(self) -> bool:
+        """False if the server is shutting down: it stops its loop, and then waits for this thread."""
+        sent = asyncio.run_coroutine_threadsafe(asyncio.wait_for(self.flush(), _UNREAD_SECONDS), self._loop)
+        while not futures.wait([sent], timeout=0.5).done:
+            if not self._loop.is_running():
+                return False
+        sent.result()
+        return True
+
+    async def _until_hung_up(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+
+
+async def _receive_body(environ: dict[str, Any], receive: Receive) -> None:
+    """One that is too large is not read to its end, and the site refuses it for its length."""
+    if environ["REQUEST_METHOD"] in ("GET", "HEAD"):
+        return
+    most = sizes.most_for(environ["PATH_INFO"])
+    if int(environ.get("CONTENT_LENGTH") or 0) <= most:
+        await environ["wsgi.input"].fill(receive, most)
+        environ["CONTENT_LENGTH"] = str(environ["wsgi.input"].size)
+        environ.pop("HTTP_TRANSFER_ENCODING", None)
+
+
+def _environ(scope: Scope) -> dict[str, Any]:
+    # X_Forwarded_Proto would pass for the header that a proxy vouches for.
+    headers = {name: value for name, value in headers_of(scope).items() if "_" not in name}
+    return {f"HTTP_{name.upper().replace('-', '_')}": value for name, value in headers.items()} | {
+        "CONTENT_LENGTH": headers.get("content-length", ""),
+        "CONTENT_TYPE": _NEEDLESS_PARAMETER.sub("", headers.get("content-type", "")),
+        # Django would unescape it, and ask PostgreSQL for a session whose key holds NUL.
+        "HTTP_COOKIE": headers.get("cookie", "").replace(r"\000", "?"),
+        "REQUEST_METHOD": scope["method"],
+        "PATH_INFO": unquote_to_bytes(scope["raw_path"]).decode("latin-1"),
+        "QUERY_STRING": scope["query_string"].decode("latin-1"),
+        "REMOTE_ADDR": scope["client"][0],
+        "SERVER_NAME": scope["server"][0],
+        "SERVER_PORT": str(scope["server"][1]),
+        "wsgi.url_scheme": scope["scheme"],
+    }

@@ -1,0 +1,84 @@
+"""Starts the service in order, and runs it until a signal says to stop."""
+
+import signal
+import time
+from collections.abc import Callable
+
+from django.conf import settings
+from django.db import Error, connection
+
+from consoleapp.embedded import SetupError, servers
+from consoleapp.embedded.scratch import environment
+from consoleapp.serve import schema
+from consoleapp.serve.children import Plan
+from consoleapp.serve.reloader import Succession, take_snapshot
+from ingest.activation import activate
+from ingest.db import outages
+from ingest.reports import health
+from ingest.sources.kafka import client as kafka
+from ingest.streams import ConfigError, configuration
+
+
+def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> None:
+    """`on_ready` is called when events can be stored, until it succeeds. Without `reloads`, SIGHUP stops it."""
+    hangups: list[int] = []
+    if reloads:
+        signal.signal(signal.SIGHUP, lambda number, frame: hangups.append(number))
+    try:
+        snapshot = settings.INORDER_STREAMS_SNAPSHOT = take_snapshot()
+        policies = configuration().streams.values()
+        kafka.check(policies)
+        with (
+            environment(INORDER_STREAMS=str(settings.INORDER_STREAMS), INORDER_SERVED_AT=plan.address.url),
+            plan.address.reserve() as port,
+            servers.running() as tend_servers,
+        ):
+            if plan.workers:
+                schema.migrate()
+                activate()
+                health.note_start()
+            else:
+                port.close()  # a load balancer must be refused, not kept waiting
+                schema.wait_for_migrate(policies=True)
+            connection.close()
+            port.close()
+            listeners = plan.address.listen(plan.web_processes)
+            succession = Succession(plan, listeners, snapshot, any(policy.kafka for policy in policies))
+            supervise(succession, tend_servers, on_ready, hangups)
+    except ConfigError as error:
+        raise SetupError(str(error)) from None
+
+
+def supervise(
+    succession: Succession, tend_servers: Callable[[], None], on_ready: Callable[[], None], hangups: list[int]
+) -> None:
+    stopping: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, frame: stopping.append(number))
+    ready = False
+    try:
+        while not stopping:
+            if hangups:
+                hangups.clear()
+                succession.is_reload_wanted = True
+            tend_servers()
+            succession.tend()
+            if not ready and succession.current.is_serving() and succession.plan.address.is_ready():
+                ready = _announced(on_ready)
+            time.sleep(0.2 if ready else 0.05)
+    finally:
+        succession.stop()
+
+
+def _announced(on_ready: Callable[[], None]) -> bool:
+    """A database that goes away just now must not end the service."""
+    try:
+        on_ready()
+    except Error as error:
+        if not outages.is_away(error):
+            raise
+        return False
+    finally:
+        connection.close()
+    return True

@@ -1,1 +1,0 @@
-"""`serve` and `web`: check what could stop the service, then run and reload its processes until told to stop."""

@@ -1,0 +1,143 @@
+from codecs import BOM_UTF8
+from datetime import datetime
+from typing import Any
+
+from django.http import Http404, HttpRequest
+from ninja import Query, Router, Schema
+from pydantic import Field, StrictInt
+
+from consoleapp.access.masks import Mask
+from consoleapp.api.auth import ADMINS, actor
+from consoleapp.api.shapes import ByName, Note, Page, Text
+from consoleapp.streams import kafka_api as kafka
+from consoleapp.streams.kafka_api import KafkaOut
+from consoleapp.streams.readiness_api import ReadinessOut, readiness_of
+from ingest.aggregates import baselines, states
+from ingest.erasure import erasures
+from ingest.models import Erasure, Projection, Stream
+from ingest.policies import pauses, stored_policies
+from ingest.store import counts
+from ingest.values import exact_json
+from ingest.values.errors import BadRequest, Invalid
+from ingest.values.lifecycle import State
+
+router = Router(tags=["Streams"])
+
+
+class StreamOut(Schema):
+    name: str
+    policy: dict[str, Any]
+    counts: dict[str, int]
+    paused_at: datetime | None
+    kafka: KafkaOut | None
+    policy_changed: list[str] = Field(description="The keys whose change pauses applying until it is settled.")
+
+
+class StreamDetail(StreamOut):
+    readiness: ReadinessOut | None = Field(description="For a stream in observe mode.")
+
+
+class Baselines(Note):
+    items: list[Any] = Field(description="Each has aggregate_id, version and state, and may have epoch.")
+
+
+class BaselinesOut(Schema):
+    changed: int
+    unchanged: int
+
+
+class Erase(Note):
+    aggregate_id: str | StrictInt
+
+
+class ErasureOut(Schema):
+    stream: str
+    aggregate_id: str
+    at: datetime
+    events_erased: int
+
+
+class AggregateOut(Schema):
+    id: str
+    epoch: int
+    version: int | str | None
+    revision: int
+    state: Any
+    deleted: bool
+    tied: bool
+
+
+@router.get("", response=Page[StreamOut])
+def list_streams(request: HttpRequest, query: Query[ByName]) -> dict[str, Any]:
+    """By name."""
+    totals = counts.totals()
+    return query.of(Stream.objects.all(), lambda page: [_present(stream, totals[stream.name]) for stream in page])
+
+
+@router.get("/{name}", response=StreamDetail)
+def get_stream(request: HttpRequest, name: Text) -> dict[str, Any]:
+    stream, totals = _stream(name), counts.totals(name)[name]
+    return _present(stream, totals) | {"readiness": readiness_of(name, totals)}
+
+
+@router.get("/{name}/aggregates/{anyid:id}", response=AggregateOut)
+def get_aggregate(request: HttpRequest, name: Text, id: str) -> dict[str, Any]:
+    if (row := states.live(name, id)) is None:
+        if Erasure.objects.filter(stream=name, aggregate_id=id).exists():
+            raise Http404("This aggregate was erased.")
+        if Projection.objects.live(name).filter(aggregate_id=id).exists():
+            raise Http404("This aggregate has no state any more: its events were discarded, or count for another id.")
+        raise Http404(f"No event of this aggregate has been applied in {_stream(name).name}.")
+    found = {key: getattr(row, key) for key in ("epoch", "version", "revision", "deleted", "tied")}
+    return found | {"id": id, "state": Mask.of(request, name).state(row.state)}
+
+
+@router.post("/{name}/pause", response=StreamOut)
+def pause_stream(request: HttpRequest, name: Text, body: Note = Note()) -> dict[str, Any]:
+    """Go on storing its events, and apply none."""
+    pauses.pause_stream(name, actor(request), body.note)
+    return get_stream(request, name)
+
+
+@router.post("/{name}/resume", response=StreamOut)
+def resume_stream(request: HttpRequest, name: Text, body: Note = Note()) -> dict[str, Any]:
+    pauses.resume_stream(name, actor(request), body.note)
+    return get_stream(request, name)
+
+
+@router.post("/{name}/baselines", response=BaselinesOut)
+def set_baselines(request: HttpRequest, name: Text, body: Baselines) -> dict[str, int]:
+    """Start aggregates in mid-history: up to 10,000, all or none. It sends nothing, and a repeat changes nothing."""
+    try:
+        # The fractions in `body` have been rounded to floats.
+        items = exact_json.loads(request.body.removeprefix(BOM_UTF8))["items"]
+    except Invalid as error:
+        raise BadRequest(f"The body cannot be read: {error}.") from None
+    changed = baselines.set_baselines(name, items, actor(request), body.note)
+    return {"changed": changed, "unchanged": len(items) - changed}
+
+
+@router.post("/{name}/erasures", response=ErasureOut, auth=ADMINS)
+def erase_aggregate(request: HttpRequest, name: Text, body: Erase) -> erasures.Erased:
+    """Needs a note, and cannot be undone. Removes the aggregate's content, and that of its later events."""
+    return erasures.erase(name, str(body.aggregate_id), actor(request), body.note)
+
+
+@router.post("/{name}/confirm-policy", response=StreamOut, auth=ADMINS)
+def confirm_policy_change(request: HttpRequest, name: Text, body: Note = Note()) -> dict[str, Any]:
+    """Needs a note. Says that the old and the new rules order the stored events alike, so that applying goes on."""
+    stored_policies.confirm(name, actor(request), body.note)
+    return get_stream(request, name)
+
+
+def _stream(name: str) -> Stream:
+    if (stream := Stream.objects.filter(name=name).first()) is None:
+        raise Http404("There is no stream of that name.")
+    return stream
+
+
+def _present(stream: Stream, totals: dict[str, int]) -> dict[str, Any]:
+    found = {str(name): totals[name] for name in [*State, "duplicates"]}
+    own = {key: getattr(stream, key) for key in ("name", "policy", "paused_at")}
+    own["kafka"] = kafka.of_stream(stream.name)
+    return own | {"counts": found, "policy_changed": stored_policies.changed_keys(stream) if stream.unsettled else []}

@@ -1,0 +1,111 @@
+"""The table "when this arrives, this happens", made from the policy that is enforced."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from consoleapp.streams.rules import reset_skew, tie_order
+from consoleapp.ui.words import counted
+from ingest.ordering import partial
+from ingest.streams import Policy
+from ingest.values.durations import show
+from ingest.values.lifecycle import Outcome, Reason
+
+_KEPT = "Kept, and changes nothing."
+_NOT_SENT = "Kept. It changes nothing, and is sent to no destination."
+_CORRECTS = "If the first event has failed, discarding it lets this one count."
+
+
+class Rule(NamedTuple):
+    when: str
+    outcome: str
+    then: str
+
+
+def table(policy: Policy) -> Iterator[Rule]:
+    yield from {"latest": _latest, "sequence": _sequence, "none": _none}[policy.ordering](policy)
+    if policy.ordering != "none" and policy.version_type == "counter":
+        holds = " It holds its aggregate." if policy.ordering == "sequence" else ""
+        yield Rule("A known version with other content", Reason.VERSION_CONFLICT, f"A dead letter.{holds} {_CORRECTS}")
+    if skew := reset_skew(policy):
+        when = f"A version and an occurred time that disagree with the current event's, by over {skew}"
+        yield Rule(when, Reason.VERSION_RESET, "A dead letter. It holds its aggregate until someone settles it.")
+        when = f"A known version and content that occurred over {skew} apart from the first"
+        yield Rule(when, Reason.VERSION_RESET, "The same: equal charges after a reset are no repeats.")
+    if policy.ordering != "none":
+        then = _NOT_SENT if policy.ordering == "sequence" else _KEPT
+        yield Rule("A version up to its aggregate's baseline", Outcome.STALE, then)
+    if policy.preset and policy.ordering != "none":
+        yield Rule("One with no aggregate or no version", Outcome.APPLIED, "Kept, and touches no state.")
+    if policy.ordering != "none" and not policy.has_ties:
+        yield Rule("Known content under a new id", Outcome.STALE, _NOT_SENT)
+    if policy.unordered_types:
+        yield Rule(f"A type like {', '.join(policy.unordered_types)}", Outcome.APPLIED, "Kept, and touches no state.")
+    lacking = "no id, or an" if policy.preset else "or a missing or"
+    window = f" within {show(policy.dedupe_for)}" if policy.dedupe_for else ""
+    yield Rule(f"The same id and content{window}", Outcome.DUPLICATE, "Counted on the original, and dropped.")
+    yield Rule(
+        f"The same id with other content{window}",
+        Reason.ID_CONFLICT,
+        f"A dead letter. The first one stands. {_CORRECTS}",
+    )
+    yield Rule(f"Bad JSON, {lacking} unreadable field", Reason.VALIDATION_FAILED, "A dead letter.")
+    if policy.schemas:
+        yield Rule(
+            "An unknown schema version, or data that does not fit it", Reason.VALIDATION_FAILED, "A dead letter."
+        )
+    if policy.projector_function:
+        yield Rule("One for which the projector raises Invalid", Reason.VALIDATION_FAILED, "A dead letter at once.")
+        when = f"One on which the projector fails, or takes over {show(policy.projector_timeout)}"
+        then = f"A dead letter after {counted(policy.retry.attempts, 'try', 'tries')}."
+        yield Rule(when, Reason.RETRIES_EXHAUSTED, then)
+    if policy.verify and policy.verify.scheme != "none":
+        proof = "the right signature" if policy.verify.signature else "the secret"
+        yield Rule(f"A request without {proof}", "auth_failed", "Answered 401. Nothing is stored.")
+    if policy.kafka:
+        yield Rule(
+            "A message that Kafka delivers again",
+            Outcome.DUPLICATE,
+            "Dropped. One with no id is known by its position.",
+        )
+    if policy.max_backlog and policy.verify:
+        when = f"A request while over {policy.max_backlog:,} events are pending"
+        yield Rule(when, "rate_limited", "Answered 429. Nothing is stored.")
+
+
+def _latest(policy: Policy) -> Iterator[Rule]:
+    higher, lower = "It becomes the aggregate's state.", _KEPT
+    delete = "It leaves a tombstone that only a higher version lifts."
+    if partial.is_used(policy):
+        higher = "Its data is laid over that of the lower versions."
+        if policy.projector_name != "merge":
+            higher = "A whole snapshot becomes the state. A thin event's keys are laid over the lower versions' data."
+        lower = "Its data goes under that of partial, higher versions. If that adds a key, the revision rises."
+        delete += " Data from before it is not merged again."
+    yield Rule("A higher version", Outcome.APPLIED, higher)
+    yield Rule("A lower version", Outcome.STALE, lower)
+    yield Rule("A delete", Outcome.APPLIED, delete)
+    if policy.has_ties:
+        yield Rule("The loser of a tie for a version", Outcome.STALE, f"The winner is {tie_order(policy)}.")
+        yield Rule(
+            "The winner of a tie, once an operator chooses its rival",
+            Outcome.STALE,
+            "The state is rebuilt from the rival.",
+        )
+
+
+def _sequence(policy: Policy) -> Iterator[Rule]:
+    then = f"It releases what waited for it. The first version is {policy.first_version}."
+    yield Rule("The next version", Outcome.APPLIED, then)
+    yield Rule("A version beyond the next", Outcome.PARKED, "It waits for the gap to fill, and uses no retries.")
+    when = f"Nothing fills a gap for {show(policy.gap_timeout)}"
+    if policy.on_gap_timeout == "skip":
+        yield Rule(when, Outcome.APPLIED, "The gap is skipped, and what waited is applied.")
+    else:
+        yield Rule(when, Reason.GAP_TIMEOUT, "What waited becomes dead letters, which heal if the gap fills.")
+    yield Rule(
+        "A version that was skipped", Reason.ARRIVED_AFTER_SKIP, "A dead letter. A redrive puts it in its place."
+    )
+
+
+def _none(policy: Policy) -> Iterator[Rule]:
+    yield Rule("An event with a new id", Outcome.APPLIED, "Whatever its version.")

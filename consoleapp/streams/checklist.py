@@ -1,0 +1,76 @@
+"""Whether a stream is ready for production, computed from its policy and from what really arrives."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from consoleapp.ui.words import counted, roughly
+from ingest.reports.disorder import Measures
+from ingest.streams import Policy, configuration
+from ingest.values.durations import show
+
+# Stripe, for one, retries for three days.
+_SENDERS_RETRY_FOR = timedelta(days=3)
+_BUGS_HIDE_FOR = timedelta(days=7)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Check(NamedTuple):
+    holds: bool
+    claim: str
+    # What to do if it does not hold.
+    fix: str
+
+
+def of_policy(policy: Policy) -> Iterator[Check]:
+    is_open = policy.verify is not None and policy.verify.scheme == "none"
+    yield Check(not is_open, "Senders are verified", "Anyone who can reach it can post. Set “verify”.")
+    yield Check(bool(policy.owner), "It has an owner", "Set “owner”, so that whoever is paged knows whom to ask.")
+    yield Check(bool(policy.why), "Its ordering is explained", "Set “why” to what another would get wrong.")
+    yield Check(bool(policy.runbook), "It has a runbook", "Set “runbook”. It is shown beside each dead letter.")
+    yield Check(
+        policy.dedupe_for is None or policy.dedupe_for >= _SENDERS_RETRY_FOR,
+        "Ids outlast a sender's retries",
+        f"Some senders retry for {show(_SENDERS_RETRY_FOR)}. Raise dedupe_for, or remove it.",
+    )
+    if policy.keep_for:
+        fix = f"A replay mends only what is kept. Raise keep_for to {show(_BUGS_HIDE_FOR)} or more."
+        yield Check(policy.keep_for >= _BUGS_HIDE_FOR, "Events are kept long enough to mend a bug", fix)
+    if policy.has_ties:
+        fix = "Set tie_break. Without it, the event id decides between events of one version."
+        yield Check(bool(policy.tie_break or policy.preset_ties), "Ties have a rule", fix)
+    if urls := {one.name: urlsplit(one.url) for one in policy.destinations if one.url}:
+        plain = [name for name, url in urls.items() if url.scheme != "https" and url.hostname not in _LOOPBACK]
+        yield Check(not plain, "Nothing leaves this host unencrypted", f"Use https for {', '.join(plain)}.")
+
+
+def of_paging(policy: Policy) -> Iterator[Check]:
+    paging = configuration().alerts
+    fix = "Add [alerts] to the streams file, with url_env or email."
+    if paging and policy.mode == "observe":
+        fix = 'A stream in observe mode pages nobody. Set mode = "enforce" when it is ready.'
+    yield Check(paging is not None and policy.mode != "observe", "Its alerts reach someone", fix)
+    if paging:
+        yield Check(
+            bool(paging.console_url or paging.console.startswith("https://")),
+            "Alerts link to the console",
+            "Set console_url under [alerts].",
+        )
+
+
+def of_traffic(policy: Policy, measures: Measures | None, totals: Counter[str]) -> Iterator[Check]:
+    yield Check(measures is not None, "Events have arrived", "Send one with the curl command on this page.")
+    if measures is None:
+        return
+    invalid = f"{measures.invalid:,} of the latest {measures.events:,} could not be read. Try one under Try a payload."
+    yield Check(not measures.invalid, "Recent events are readable", invalid)
+    timeless = f"{measures.without_time:,} of the latest {measures.events:,} have no occurred_at."
+    yield Check(not measures.without_time, "Events say when they occurred", timeless)
+    if policy.ordering == "sequence":
+        longest = measures.longest_delay or timedelta()
+        fix = f"An event came {roughly(longest)} late, and gap_timeout is {show(policy.gap_timeout)}. Raise it."
+        yield Check(longest < policy.gap_timeout, "The gap timeout outlasts the measured delays", fix)
+    dead = totals["dead_letters"]
+    yield Check(not dead, "Dead letters are dealt with", f"Redrive or discard its {counted(dead, 'dead letter')}.")

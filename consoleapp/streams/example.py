@@ -1,0 +1,111 @@
+"""A `curl` command that a stream accepts, built from the places where it looks for fields."""
+
+import json
+import re
+import shlex
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.utils import timezone
+
+from consoleapp.streams.signatures import signing
+from ingest.streams import Policy, broker, reading
+from ingest.streams.expressions import Expression
+from ingest.streams.signatures import StandardWebhooks
+from ingest.streams.verify import Verify
+
+# Fixed, so that running the command twice makes a duplicate and not an id conflict.
+_ID = "example-event"
+FILE = "event.json"
+_VERSIONS = {"time": "2025-01-01T00:00:00Z", "text": "a"}
+_PATH = re.compile(r'\b(?:body|headers)(?:\.(?:\w+|"[^"\\]+"))+', re.ASCII)
+
+
+@dataclass(frozen=True)
+class Example:
+    command: str
+    # Why intake would call it invalid. Not every JMESPath expression can be worked backwards.
+    problem: str
+    # Empty if the event belongs to none.
+    aggregate_id: str
+    # Set where made-up data would make a dead letter. The command then sends a file, of which this is the outline.
+    outline: str
+
+
+def curl(policy: Policy, url: str, streams_folder: Path) -> Example:
+    assert policy.verify is not None
+    document = _event(policy)
+    body, headers = json.dumps(document["body"]), {name: str(value) for name, value in document["headers"].items()}
+    verify, before, data = policy.verify, [], shlex.quote(body)
+    if isinstance(verify.signature, StandardWebhooks):
+        headers.setdefault("webhook-id", _ID)
+    event = reading.read(policy, body.encode(), headers, timezone.now())
+    problem, proof = event.error, _credentials(verify, streams_folder)
+    needs_file = bool(problem or policy.projector_function or policy.schemas)
+    if needs_file:
+        before, data = [f"body=$(cat {FILE})"], '"$body"'
+    if verify.signature:
+        if signed := signing(verify.signature, _secret(verify, streams_folder), headers.get("webhook-id", "")):
+            before = [*(before or [f"body={data}"]), *signed.lines]
+            data, proof = '"$body"', [f"-H {one}" for one in signed.headers]
+        else:
+            problem = problem or f"it lacks the signature in {verify.signature.header}"
+    lines = [
+        f"curl {shlex.quote(url)}",
+        *proof,
+        "-H 'Content-Type: application/json'",
+        *(f"-H {shlex.quote(f'{name}: {value}')}" for name, value in headers.items()),
+        f"-d {data}",
+    ]
+    # Without the file, nothing may be sent.
+    command = (" &&\n" if needs_file else "\n").join([*before, " \\\n  ".join(lines)])
+    return Example(command, problem, event.aggregate_id, body if needs_file else "")
+
+
+def request(policy: Policy) -> tuple[str, str]:
+    """The same event's body and header lines, for a form."""
+    document = _event(policy)
+    if policy.kafka:
+        document["headers"] |= broker.place(policy.kafka.topic, 0, 0, None, "example")
+    headers = "\n".join(f"{name}: {value}" for name, value in document["headers"].items())
+    return json.dumps(document["body"], indent=2), headers
+
+
+def _event(policy: Policy) -> dict[str, Any]:
+    values: dict[str, Any] = {"id": _ID, "aggregate_id": "example"}
+    if policy.ordering != "none":
+        values["version"] = _VERSIONS.get(policy.version_type, policy.first_version)
+    values["data"] = {"hello": "world"}
+    document: dict[str, Any] = {"body": {}, "headers": {}}
+    if policy.sender:
+        document |= deepcopy(policy.sender.example)
+    # The version goes first: where fields share a place, an id can be a version, but not the other way round.
+    for name in sorted(values, key=lambda name: name != "version"):
+        if not isinstance(place := policy.fields.places[name][0], Expression):
+            continue
+        for path in place.paths[:1] or [Expression(text).paths[0] for text in _PATH.findall(place.text)]:
+            _put(document, path, values[name])
+    return document
+
+
+def _put(holder: Any, path: tuple[str, ...], value: Any) -> None:
+    for step in path[:-1]:
+        if not isinstance(holder := holder.setdefault(step, {}), dict):
+            return
+    holder.setdefault(path[-1], value)
+
+
+def _credentials(verify: Verify, streams_folder: Path) -> list[str]:
+    if verify.scheme not in ("basic", "bearer"):
+        return []
+    secret = _secret(verify, streams_folder)
+    return [f'-u "{secret}"' if verify.scheme == "basic" else f'-H "Authorization: Bearer {secret}"']
+
+
+def _secret(verify: Verify, streams_folder: Path) -> str:
+    """Names the secret for the shell to fill in. The page never holds its value."""
+    if not verify.secret_env:
+        return f"$(cat {shlex.quote(str(streams_folder / verify.secret_file[0]))})"
+    return f"${name}" if (name := verify.secret_env[0]).isidentifier() else f"$(printenv {shlex.quote(name)})"

@@ -1,1 +1,0 @@
-"""Signing in, users and tokens, and the audit log."""

@@ -1,1 +1,0 @@
-"""Bulk operations. `pages` reads, and `steering` acts."""

@@ -1,1 +1,0 @@
-"""Replays. `pages` reads, and `steering` acts."""

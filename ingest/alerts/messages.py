@@ -1,0 +1,99 @@
+"""What a notification says. It is built from names in the streams file and counts, never from an event."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ingest.alerts.groups import MOST_COUNTED
+from ingest.models import Alert
+from ingest.streams import configuration
+from ingest.values.exact_json import shorten
+from ingest.values.heartbeats import CLOCK, consumed_by
+
+Kind = Alert.Kind
+Change = dict[str, Any]
+
+_TITLES: dict[str, str] = {
+    Kind.DEAD_LETTERS: "Dead letters in {stream}",
+    Kind.GAP: "Gaps timed out in {stream}",
+    Kind.TIE: "Ties to decide in {stream}",
+    Kind.REFOLD_FAILED: "Corrections failed in {stream}",
+    Kind.OVERDUE: "Events in {stream} are overdue",
+    Kind.DESTINATION_PAUSED: "{destination} paused itself",
+    Kind.REFUSALS: "Requests to {stream} were refused",
+    Kind.SILENCE: "{stream} has gone silent",
+    Kind.HOT_AGGREGATE: "Hot aggregates are falling behind in {stream}",
+    Kind.POLICY_CHANGED: "The ordering rules of {stream} changed",
+    Kind.WORKERS_DOWN: "No {process} worker is running",
+    Kind.STALE_EVENTS: "New events keep being stale in {stream}",
+    Kind.DATABASE_DOWN: "PostgreSQL cannot store events",
+    Kind.DATABASE_ROLLBACK: "The database went back in time",
+    Kind.MESSAGES_LOST: "Kafka removed unread messages of {stream}",
+    Kind.RELOAD_REFUSED: "A reload was refused",
+}
+_TITLES_OF_DESTINATIONS: dict[str, str] = {
+    Kind.DEAD_LETTERS: "Dead deliveries to {destination}",
+    Kind.OVERDUE: "Deliveries to {destination} are overdue",
+}
+_LEADS = {"opened": "Alert", "grew": "Worse", "closed": "Over"}
+
+
+class Message(NamedTuple):
+    subject: str
+    text: str
+    changes: list[Change]
+
+
+def title(kind: str, stream: str = "", destination: str = "", process: str = "") -> str:
+    if process == CLOCK:
+        return "The clock is not running"
+    if consumed := consumed_by(process):
+        return f"{consumed} is not being read from Kafka"
+    if kind == Kind.OVERDUE and not stream:
+        return "A bulk operation is late or has failed"
+    form = _TITLES_OF_DESTINATIONS.get(kind, _TITLES[kind]) if destination else _TITLES[kind]
+    return form.format(stream=stream, destination=destination, process=process)
+
+
+def change(status: str, kind: str, stream: str, destination: str, process: str, *, amount: int, at: datetime) -> Change:
+    policy = configuration().streams.get(stream or consumed_by(process))
+    return {
+        "status": status,
+        "kind": kind,
+        "stream": stream or None,
+        "destination": destination or None,
+        "process": process or None,
+        "title": title(kind, stream, destination, process),
+        "count": amount,
+        "owner": shorten(" ".join(policy.owner.split()), 100) if policy and policy.owner else None,
+        "at": at.isoformat(timespec="seconds"),
+    }
+
+
+def message(changes: list[Change], console: str) -> Message:
+    linked = [one | {"url": _link(one, console)} for one in changes]
+    more = f", and {len(changes) - 1} more" if len(changes) > 1 else ""
+    lead = next((one for one in changes if one["status"] != "closed"), changes[0])
+    return Message(f"[Inorder] {_headline(lead)}{more}", "\n\n".join(map(_paragraph, linked)), linked)
+
+
+def test(console: str) -> Message:
+    link = f"{console}/alerts" if console else "Set console_url under [alerts], and each will link to its screen."
+    return Message("[Inorder] Test", f"This is a test. Inorder's alerts will arrive here.\n{link}", [])
+
+
+def _headline(change: Change) -> str:
+    count = change["count"]
+    amount = f" ({MOST_COUNTED:,}+)" if count > MOST_COUNTED else f" ({count:,})" if count > 1 else ""
+    return f"{_LEADS[change['status']]}: {change['title']}{amount}"
+
+
+def _paragraph(change: Change) -> str:
+    facts = f"{change['status'].capitalize()} {datetime.fromisoformat(change['at']):%F %R} UTC."
+    owner = f" Owner: {change['owner']}" if change["owner"] else ""
+    return "\n".join(filter(None, [_headline(change), facts + owner, change["url"]]))
+
+
+def _link(change: Change, console: str) -> str | None:
+    """The console knows which screen mends what, and sends the reader on."""
+    subject = "/".join(filter(None, (change["kind"], change["stream"], change["destination"])))
+    return f"{console}/alerts/mend/{subject}" if console else None

@@ -1,0 +1,259 @@
+"""Loads what the ordering rules need to know about a batch's aggregates."""
+
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from ingest.apply import prefetch, queries
+from ingest.apply.claims import MAX_BYTES, Batch
+from ingest.apply.payloads import Payloads
+from ingest.db import sql
+from ingest.models import Decision
+from ingest.ordering import partial
+from ingest.ordering.facts import Aggregate, Blockage, Event, Removed, Snapshot, Span
+from ingest.ordering.resets import epoch_of
+from ingest.store import epochs, import_holds
+from ingest.streams import Policy
+from ingest.values.lifecycle import UNJUDGED, GapState, Reason, State, Trigger
+from ingest.values.versions import decode, encode
+
+# Sorts before every stored (epoch, version).
+_START = (-1, "")
+# How many waiting events a batch loads for one aggregate, and about how many for all together.
+LONGEST_LINE = 1000
+_ALL_LINES = 25_000
+_TRIGGERS = {str(trigger): trigger for trigger in Trigger}
+_DUE_IN: dict[str, tuple[State, ...]] = {
+    Trigger.RETRY: (State.RETRYING,),
+    Trigger.CHOICE: (State.APPLIED, State.STALE),
+    Trigger.WITHDRAWAL: (State.APPLIED,),
+}
+
+
+class StoredGap(NamedTuple):
+    pk: int
+    clock_started_at: datetime
+
+
+class Loaded:
+    def __init__(self, batch: Batch, now: datetime, supposed: Iterable[Event] | None = None) -> None:
+        """A preview passes events as it supposes them to be, in place of their stored rows."""
+        self.batch, self.policy, self.now = batch, batch.policy, now
+        # Longest waiting first, in case there is no time for all.
+        self.aggregates = {id: Aggregate(id) for id in dict.fromkeys(task.aggregate_id for task in sorted(batch.tasks))}
+        self.gaps: dict[str, StoredGap] = {}
+        # The arrivals that an accepted reset has put into a later epoch than they were stored with.
+        self.new_epochs: dict[int, int] = {}
+        self.payloads = Payloads(self.policy)
+        # One object per event, in whichever roles it appears.
+        self._events = {event.pk: event for event in supposed or ()}
+        self._stream = {"stream": self.policy.name}
+
+        if self.policy.projector_name is not None:
+            self._load_projections(is_preview=supposed is not None)
+        arrivals = self._load_arrivals()
+        if self.policy.projector_name is None:
+            return
+        if self.policy.ordering != "none" and self.policy.version_type == "counter":
+            self._place_in_epochs(arrivals)
+            self._load_holds(arrivals)
+        if self.policy.ordering != "none":
+            self._load_twins(arrivals)
+            self._load_past([event for event in arrivals if _reaches_back(self.aggregates[event.aggregate_id], event)])
+        for task in self.batch.tasks:
+            if task.trigger == Trigger.BASELINE:
+                self.aggregates[task.aggregate_id].is_rebased = True
+        if self.policy.ordering == "sequence":
+            self._load_lines()
+        self.payloads.prefetch(prefetch.payloads(self.policy, self.aggregates.values()))
+
+    def _event(self, row: tuple[Any, ...]) -> Event:
+        if row[0] not in self._events:
+            self._events[row[0]] = queries.to_event(row)
+        return self._events[row[0]]
+
+    def _load_projections(self, is_preview: bool) -> None:
+        """The aggregates whose states do not fit leave the batch. Their tasks stay queued."""
+        policy, batch = self.policy, self.batch
+        # Under `latest` only a merge and a stale event's message need the old state.
+        needs_state = policy.ordering != "latest" or partial.merges(policy)
+        needs_state |= any(one.send == "events" for one in policy.sends_to)
+        for id in load_projections(
+            policy, batch.generation, self.aggregates, needs_state and not is_preview, MAX_BYTES
+        ):
+            del self.aggregates[id]
+        batch.tasks = [task for task in batch.tasks if task.aggregate_id in self.aggregates]
+
+    def _load_arrivals(self) -> list[Event]:
+        tasks = [task for task in self.batch.tasks if task.event_pk]
+        for row in sql.run(queries.EVENTS, {"ids": sql.Array("int8", [task.event_pk for task in tasks])}):
+            self._event(row)
+        arrivals = []
+        for task in tasks:
+            event = self._events.get(task.event_pk or 0)
+            if (
+                event
+                and event.trigger is None
+                and event.aggregate_id == task.aggregate_id
+                and _is_due(event, task.trigger)
+            ):
+                event.trigger = _TRIGGERS[task.trigger]
+                self.aggregates[task.aggregate_id].arrivals.append(event)
+                arrivals.append(event)
+        return arrivals
+
+    def _place_in_epochs(self, arrivals: list[Event]) -> None:
+        resets = epochs.boundaries(self.policy.name, self.aggregates)
+        for event in arrivals if resets else ():
+            epoch = epoch_of(event.epoch, event.occurred_at or event.received_at, resets.get(event.aggregate_id, ()))
+            if epoch != event.epoch and event.state == State.PENDING:
+                event.epoch = self.new_epochs[event.pk] = epoch
+
+    def _load_twins(self, arrivals: list[Event]) -> None:
+        holders = {id: aggregate.current.event_pk for id, aggregate in self.aggregates.items() if aggregate.current}
+
+        def positions(events: list[Event]) -> dict[str, Any]:
+            rows = {(e.aggregate_id, e.epoch, encode(e.version), holders.get(e.aggregate_id) or 0) for e in events}
+            return self._stream | queries.POSITIONS(list(rows))
+
+        for row in sql.run(queries.TWINS, positions(arrivals)):
+            twin = self._event(row)
+            self.aggregates[twin.aggregate_id].twins.append(twin)
+        if contested := [
+            event for event in arrivals if self.aggregates[event.aggregate_id].twins or event.trigger != Trigger.FIRST
+        ]:
+            self._note(sql.run(queries.DECISIONS_AT, positions(contested)))
+        # A tie of any version may lie under a partial snapshot, or be what a withdrawal falls back to.
+        ids = [event.aggregate_id for event in arrivals if event.trigger == Trigger.WITHDRAWAL]
+        if self.policy.has_ties and (ids := list(self.aggregates) if partial.is_used(self.policy) else ids):
+            self._note(sql.run(queries.DECISIONS_AHEAD, self._stream | queries.LINES([(id, *_START, 0) for id in ids])))
+
+    def _load_past(self, late: list[Event]) -> None:
+        """What only the events at or below their aggregate's version need."""
+        if not late:
+            return
+        positions = queries.POSITIONS(list({(e.aggregate_id, e.epoch, encode(e.version), 0) for e in late}))
+        for id, epoch, version, *rest in sql.run(queries.REMOVED, self._stream | positions):
+            aggregate = self.aggregates[id]
+            aggregate.removed = [*aggregate.removed, Removed((epoch, decode(version)), *rest)]
+        if partial.is_used(self.policy):
+            heads = [now.event_pk for event in late if (now := self.aggregates[event.aggregate_id].current)]
+            for head in map(self._event, sql.run(queries.EVENTS, {"ids": sql.Array("int8", heads)})):
+                if head.aggregate_id in self.aggregates:
+                    self.aggregates[head.aggregate_id].head = head
+
+    def _note(self, decisions: list[Any]) -> None:
+        for id, number, kind, epoch, first, last, event_pk in sorted(decisions, key=itemgetter(1)):
+            if kind == Decision.Kind.CHOOSE:
+                self.aggregates[id].chosen[event_pk] = number
+            elif kind == Decision.Kind.NO_RESET:
+                self.aggregates[id].no_reset.add(event_pk)
+            else:
+                self.aggregates[id].given_up.append(Span(epoch, decode(first), decode(last)))
+
+    def _load_holds(self, arrivals: list[Event]) -> None:
+        holds = self._for_all(queries.HOLDS, {})
+        for id, reason, event_pk in holds:
+            if reason == UNJUDGED:
+                self.aggregates[id].has_unjudged = True
+            else:
+                setattr(self.aggregates[id], "reset_pk" if reason == Reason.VERSION_RESET else "conflict_pk", event_pk)
+        if self.policy.ordering == "sequence" or holds or any(t.trigger != Trigger.FIRST for t in self.batch.tasks):
+            self._load_gaps(arrivals)
+
+    def _load_gaps(self, arrivals: list[Event]) -> None:
+        overdue = self.now - self.policy.gap_timeout
+        params = {"overdue": overdue, "arrivals": sql.Array("int8", [event.pk for event in arrivals])}
+        gaps, stream = self._for_all(queries.GAPS, params), self.policy.name
+        is_any_late = any(clock_started_at <= overdue for *_, clock_started_at in gaps)
+        may_time_out = is_any_late and import_holds.clock_starts([stream]).get(stream, overdue) <= overdue
+        for id, pending_epoch, pending_version, gap_pk, *gap in gaps:
+            aggregate = self.aggregates[id]
+            state, epoch, first, last, holder_pk, clock_started_at = gap
+            missing = Span(epoch, decode(first), decode(last)) if first else None
+            aggregate.blockage = Blockage(GapState(state), missing, holder_pk)
+            is_late = may_time_out and clock_started_at <= overdue
+            aggregate.overdue = bool(missing) and (state == GapState.TIMED_OUT or is_late)
+            aggregate.first_pending = (pending_epoch, decode(pending_version)) if pending_version else None
+            self.gaps[id] = StoredGap(gap_pk, clock_started_at)
+
+    def _load_lines(self) -> None:
+        """A line that cannot move is loaded only as far as its first event, so parked events cost nothing."""
+        asked = {task.aggregate_id for task in self.batch.tasks if task.trigger != Trigger.FIRST}
+        movers = asked | {id for id, aggregate in self.aggregates.items() if _may_move(aggregate)}
+        longest = min(LONGEST_LINE, _ALL_LINES // max(len(movers), 1))
+        lengths = {id: longest if id in movers else 1 for id in self.aggregates}
+        rows = [(id, *_stored_position(aggregate), lengths[id] + 1) for id, aggregate in self.aggregates.items()]
+        params = self._stream | queries.LINES(rows)
+        for row in sql.run(queries.LINE, params):
+            aggregate = self.aggregates[row[2]]
+            line, event = aggregate.line, self._event(row)
+            # The events of one version are loaded together or not at all.
+            if len(line) < lengths[aggregate.id] or event.position == line[-1].position:
+                line.append(event)
+            aggregate.line_is_cut = len(line) > lengths[aggregate.id] or line[-1] is not event
+        # An event below a baseline may be one that was given up long ago.
+        below = {
+            id
+            for id, one in self.aggregates.items()
+            if one.floor and any(e.version is not None and e.position <= one.floor for e in one.arrivals)
+        }
+        rows = [(row[0], *_START, 0) if row[0] in below else row for row in rows]
+        self._note(sql.run(queries.DECISIONS_AHEAD, self._stream | queries.LINES(rows)))
+
+    def _for_all(self, statement: str, params: dict[str, Any]) -> list[Any]:
+        return sql.run(statement, self._stream | params | queries.AGGREGATES([(id,) for id in self.aggregates]))
+
+
+def load_projections(
+    policy: Policy, generation: int, aggregates: dict[str, Aggregate], with_state: bool = True, room: int = sys.maxsize
+) -> list[str]:
+    """Returns those that it left out, because the states of the others had filled `room` bytes."""
+    params = {"stream": policy.name, "generation": generation, "with_state": with_state, "room": room}
+    rows, left_out = sql.run(queries.PROJECTIONS, params | queries.AGGREGATES([(id,) for id in aggregates])), []
+    for id, floor_epoch, floor_version, starts_deleted, pruned, epoch, version, revision, state, *rest in rows:
+        if state is None:
+            left_out.append(id)
+            continue
+        aggregate = aggregates[id]
+        aggregate.current = Snapshot(epoch, decode(version), revision, state.encode(), *rest)
+        aggregate.has_baseline, aggregate.starts_deleted = floor_epoch is not None, bool(starts_deleted)
+        aggregate.is_pruned = bool(pruned)
+        aggregate.floor = (floor_epoch, decode(floor_version)) if floor_version else None
+    return left_out
+
+
+def arrival(event_pk: int, trigger: str) -> Event | None:
+    """The event of one task, unless the task is out of date."""
+    for event in map(queries.to_event, sql.run(queries.EVENTS, {"ids": sql.Array("int8", [event_pk])})):
+        if _is_due(event, trigger):
+            event.trigger = Trigger(trigger)
+            return event
+    return None
+
+
+def _stored_position(aggregate: Aggregate) -> tuple[int, str | None]:
+    return (aggregate.current.epoch, encode(aggregate.current.version) or "") if aggregate.current else _START
+
+
+def _reaches_back(aggregate: Aggregate, event: Event) -> bool:
+    current = aggregate.current
+    return bool(current and None not in (current.version, event.version) and event.position <= current.position)
+
+
+def _is_due(event: Event, trigger: str) -> bool:
+    """A task can outlive its purpose: an earlier batch may have released or replaced its event."""
+    if trigger == Trigger.RELEASE:
+        return event.awaits_release or event.state == State.PENDING
+    return event.state in _DUE_IN.get(trigger, (State.PENDING,))
+
+
+def _may_move(aggregate: Aggregate) -> bool:
+    if aggregate.blockage is None or (aggregate.overdue and aggregate.blockage.state == GapState.OPEN):
+        return True
+    missing = aggregate.blockage.missing
+    return missing is not None and any(
+        event.version is not None and event.position <= missing[:2] for event in aggregate.arrivals
+    )

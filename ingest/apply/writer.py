@@ -1,0 +1,118 @@
+"""Commits a batch: event states, attempts, projections, gaps, deliveries and tasks together, or none of them."""
+
+from datetime import datetime
+
+from ingest.apply import failed_corrections, gaps, leases
+from ingest.apply.claims import MAX_EVENTS, Batch
+from ingest.apply.loader import Loaded
+from ingest.db import sql
+from ingest.destinations import outbox
+from ingest.models import Event
+from ingest.ordering.facts import Snapshot
+from ingest.ordering.turn import Turn
+from ingest.store import moves, tasks
+from ingest.streams import Policy
+from ingest.values.lifecycle import UNJUDGED, State, Trigger
+from ingest.values.versions import encode
+
+_SNAPSHOTS = sql.Rows(
+    "snapshot",
+    "aggregate_id text, epoch int8, version text, revision int8, state json, deleted bool, event_id int8,"
+    "void bool, tied bool, occurred_at timestamptz",
+)
+_PROJECT = f"""
+    WITH written AS (
+        INSERT INTO ingest_projection AS old (stream, generation, updated_at, {_SNAPSHOTS.columns})
+        SELECT %(stream)s, %(generation)s, %(now)s, * FROM {_SNAPSHOTS}
+        ON CONFLICT (stream, generation, aggregate_id) DO UPDATE
+        SET epoch = excluded.epoch, version = excluded.version, revision = excluded.revision, state = excluded.state,
+            deleted = excluded.deleted, event_id = excluded.event_id, void = excluded.void, tied = excluded.tied,
+            occurred_at = excluded.occurred_at, updated_at = excluded.updated_at
+        -- The guard: whatever the code above it believes, this cannot lower a revision, nor a version unless asked to.
+        WHERE old.revision < excluded.revision AND (
+            old.version IS NULL OR (old.epoch, old.version) <= (excluded.epoch, excluded.version)
+            OR old.aggregate_id = ANY (%(may_lower)b::text[])
+        )
+        RETURNING 1
+    )
+    SELECT count(*) FROM written
+"""
+_TIES = sql.Rows("tie", "aggregate_id text, tied bool")
+_MARK_TIES = f"""
+    UPDATE ingest_projection AS p SET tied = tie.tied FROM {_TIES}
+    WHERE stream = %(stream)s AND generation = %(generation)s AND p.aggregate_id = tie.aggregate_id
+      AND p.aggregate_id = ANY (%(tie_aggregate_id)b::text[])
+"""
+_SEQUELS = sql.Rows("sequel", "aggregate_id text, event_id int8, size int4, batch_limit int4")
+_FINISH = f"""
+    WITH done AS (DELETE FROM ingest_task WHERE id = ANY (%(done)b::int8[]))
+    INSERT INTO ingest_task (stream, trigger, {_SEQUELS.columns})
+    SELECT %(stream)s, '{Trigger.RELEASE}', * FROM {_SEQUELS}
+"""
+
+
+class GuardRefused(Exception):
+    pass
+
+
+def write(loaded: Loaded, turns: list[Turn], now: datetime) -> None:
+    with sql.brief(sum(len(turn.verdicts) for turn in turns) + len(loaded.batch.tasks)):
+        _write(loaded, turns, now)
+
+
+def _write(loaded: Loaded, turns: list[Turn], now: datetime) -> None:
+    batch, policy = loaded.batch, loaded.policy
+    if not leases.end(batch.lease_pk):
+        raise moves.Overtaken
+    if loaded.new_epochs:
+        Event.objects.bulk_update([Event(pk=pk, epoch=epoch) for pk, epoch in loaded.new_epochs.items()], ["epoch"])
+    moves.record(policy.name, [verdict for turn in turns for verdict in turn.verdicts], now, policy.retry)
+    write_projections(batch, turns, now)
+    gaps.write(policy.name, turns, loaded.gaps, now)
+    if freed := [turn.aggregate.id for turn in turns if turn.aggregate.has_unjudged and not turn.reset_pk]:
+        tasks.requeue(
+            policy.name, Event.objects.filter(aggregate_id__in=freed, state=State.PARKED, reason=UNJUDGED), now
+        )
+    failed_corrections.tell(policy.name, [(t.aggregate.id, pk) for t in turns for pk in t.failed_corrections], now)
+    _fill_outbox(policy, turns, now)
+    _finish_tasks(batch, turns)
+
+
+def write_projections(batch: Batch, turns: list[Turn], now: datetime) -> None:
+    params = {"stream": batch.policy.name, "generation": batch.generation, "now": now}
+    rows = [(id, new.epoch, encode(new.version), *new[2:]) for id, new in _changed(turns)]
+    may_lower = sql.Array("text", [turn.aggregate.id for turn in turns if turn.may_lower])
+    if rows and sql.run(_PROJECT, params | {"may_lower": may_lower} | _SNAPSHOTS(rows))[0][0] != len(rows):
+        raise GuardRefused("The stored projection is newer than the one that this batch would write.")
+    # An event that loses a tie changes no state, but may make the tie blind.
+    if ties := [
+        (t.aggregate.id, t.current.tied)
+        for t in turns
+        if t.current and t.current is not t.aggregate.current and not t.changed
+    ]:
+        sql.run(_MARK_TIES, params | _TIES(ties))
+
+
+def _changed(turns: list[Turn]) -> list[tuple[str, Snapshot]]:
+    return [(turn.aggregate.id, turn.current) for turn in turns if turn.current and turn.changed]
+
+
+def _fill_outbox(policy: Policy, turns: list[Turn], now: datetime) -> None:
+    for destination in policy.sends_to:
+        if destination.send == "state":
+            outbox.add_states(destination, _changed(turns), now)
+        else:
+            outbox.add_events(destination, [finished for turn in turns for finished in turn.finished], now)
+
+
+def _finish_tasks(batch: Batch, turns: list[Turn]) -> None:
+    postponed = {event.pk for turn in turns for event in turn.postponed}
+    done = [task.id for task in batch.tasks if task.event_pk not in postponed]
+    # A batch that was narrowed after a crash widens again step by step, or a long line would crash it at every event.
+    limit = 2 * batch.limit if 2 * batch.limit < MAX_EVENTS else None
+    sequels = [
+        (turn.aggregate.id, *((event.pk, event.size) if (event := turn.resume_with) else (None, 0)), limit)
+        for turn in turns
+        if turn.unfinished
+    ]
+    sql.run(_FINISH, {"stream": batch.policy.name, "done": sql.Array("int8", done)} | _SEQUELS(sequels))

@@ -1,0 +1,1 @@
+"""Using PostgreSQL safely: plain SQL, connections, outages and its clock."""

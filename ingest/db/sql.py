@@ -1,0 +1,114 @@
+"""Plain SQL on Django's connection, for the few statements where locks or speed matter."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from weakref import WeakSet
+
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections, transaction
+
+from ingest.db import keepalive
+from ingest.db.arrays import Array as Array
+from ingest.db.arrays import ArrayDumper
+
+# Also on a host project's connections, over which no vigil is kept.
+_IMPATIENT = f"SET LOCAL {keepalive.IDLE_LIMIT}; SET LOCAL jit = off"
+# A condition that always holds. It makes the transaction's commit wait for the disk, and keeps any stronger setting.
+DURABLE = (
+    "(SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)) <> ''"
+)
+# The queues' statistics are always behind, so the planner may take a long backlog for an empty table.
+_BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
+_PLAN_ONCE = "SET LOCAL plan_cache_mode = force_generic_plan"
+# Up to this many rows, planning a statement costs more than running it.
+_FEW = 100
+# The connections that know how to send an `Array`.
+_taught: WeakSet[psycopg.Connection[Any]] = WeakSet()
+_keeps_plans: ContextVar[bool] = ContextVar("keeps_plans", default=False)
+
+
+class Rows:
+    """A table of values passed as one array per column, so that a statement's text is the same for any batch."""
+
+    def __init__(self, name: str, columns: str) -> None:
+        self.name = name
+        self._columns = [column.split() for column in columns.split(",")]
+        self.columns = ", ".join(column for column, _ in self._columns)
+
+    def __str__(self) -> str:
+        arrays = ", ".join(f"%({self.name}_{column})b::{type}[]" for column, type in self._columns)
+        return f"unnest({arrays}) AS {self.name}({self.columns})"
+
+    def __call__(self, rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
+        columns = zip(*rows, strict=True) if rows else [()] * len(self._columns)
+        return {
+            f"{self.name}_{name}": Array(type, values)
+            for (name, type), values in zip(self._columns, columns, strict=True)
+        }
+
+
+@contextmanager
+def brief(rows: int = 1) -> Iterator[None]:
+    """A transaction on about this many rows, that waits for nothing but the database."""
+    if connection.in_atomic_block:
+        # The caller's own transaction is not ours to tune.
+        with transaction.atomic():
+            yield
+        return
+    token = _keeps_plans.set(rows <= _FEW)
+    try:
+        with transaction.atomic():
+            with connection.wrap_database_errors:
+                settings = [f"SELECT {DURABLE}", _IMPATIENT, _BY_INDEX, *([_PLAN_ONCE] if rows <= _FEW else [])]
+                connection.connection.execute("; ".join(settings), prepare=False)
+            yield
+    finally:
+        _keeps_plans.reset(token)
+
+
+def in_one_snapshot(work: Callable[..., None]) -> Callable[..., None]:
+    """As `atomic`, but all reads see one moment. It starts again if it would write a row that has changed since."""
+
+    def attempt(*arguments: object) -> None:
+        is_outermost = not connection.in_atomic_block
+        while True:
+            try:
+                with transaction.atomic():
+                    if is_outermost:
+                        run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+                    return work(*arguments)
+            except OperationalError as error:
+                if not (is_outermost and isinstance(error.__cause__, psycopg.errors.SerializationFailure)):
+                    raise
+
+    return attempt
+
+
+def run(statement: str, params: Mapping[str, Any] | None = None, keep_plan: bool = False) -> list[Any]:
+    """Execute with binary parameters and results, which Django's own cursor would turn into text."""
+    database = connections[DEFAULT_DB_ALIAS]
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    if database.connection not in _taught:
+        database.connection.adapters.register_dumper(Array, ArrayDumper)
+        _taught.add(database.connection)
+    with database.wrap_database_errors, psycopg.Cursor(database.connection) as cursor:
+        cursor.execute(statement, params, binary=True, prepare=keep_plan or _keeps_plans.get())
+        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+
+
+def make_durable() -> None:
+    """For a transaction that may be on a host project's connection, whose settings are not Inorder's."""
+    run(f"SELECT {DURABLE}")
+
+
+def try_lock(name: str) -> bool:
+    """Whether this transaction is now the only one to do the job of this name."""
+    return bool(run("SELECT pg_try_advisory_xact_lock(hashtext('inorder'), hashtext(%(name)s))", {"name": name})[0][0])
+
+
+def lock(name: str) -> None:
+    """As `try_lock`, but waits its turn."""
+    run("SELECT pg_advisory_xact_lock(hashtext('inorder'), hashtext(%(name)s))::text", {"name": name})

@@ -1,0 +1,134 @@
+"""Which dead letters a filter means. Lists, exports and bulk operations all ask here, so they cannot disagree."""
+
+from typing import Annotated, Literal
+
+from django.db.models import Q, QuerySet, Sum
+from pydantic import BaseModel, ConfigDict, Field
+
+from ingest.db.scans import Scan, scan
+from ingest.models import Attempt, Cause, Gap, Letter, Stream
+from ingest.values.lifecycle import GapState, Outcome, Reason, State
+
+Listed = Literal["dead", "discarded", "recovered"]
+MOST_IDS = 10_000
+MOST_COUNTED = 100_000
+SCAN_SECONDS = 1.0
+_STRETCH = 1000
+
+_Key = Annotated[int, Field(ge=0, lt=2**63)]
+_Text = Field("", pattern=r"^[^\x00]*$", max_length=500)
+
+
+class Selection(BaseModel):
+    """Every part that is set must match. An unknown part is refused: ignoring it would widen the set."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    stream: str = _Text
+    destination: str = _Text
+    reason: str = _Text
+    aggregate_id: str = _Text
+    cause: _Key | None = None
+    # Part of the error, or the whole id of the event or its aggregate.
+    text: str = _Text
+    # Streams whose errors the person may not see, and which `text` therefore does not look into.
+    errors_hidden_in: list[str] = []
+    ids: list[_Key] | None = Field(None, max_length=MOST_IDS)
+
+    def letters(self, state: Listed = "dead") -> QuerySet[Letter]:
+        rows = Letter.objects.filter(self._common(), **self._parts("destination", "cause"))
+        if state == "recovered":
+            rows = rows.exclude(state__in=[State.DEAD, State.DISCARDED]).filter(cause__isnull=False)
+            # Its reason and error went when it recovered, and its cause remembers them.
+            reason, error = "cause__reason", "cause__pattern"
+        else:
+            rows, reason, error = rows.filter(state=state), "reason", "error"
+        if self.reason:
+            rows = rows.filter(**{reason: self.reason})
+        if self.text:
+            in_error = Q(**{f"{error}__icontains": self.text}) & ~Q(stream__in=self.errors_hidden_in)
+            rows = rows.filter(in_error | Q(external_id=self.text) | Q(aggregate_id=self.text))
+        return rows
+
+    @property
+    def is_whole_causes(self) -> bool:
+        """Whether it takes either all of a cause's letters or none."""
+        return not (self.aggregate_id or self.text or self.ids is not None)
+
+    def causes(self) -> QuerySet[Cause]:
+        rows = Cause.objects.filter(count__gt=0, **self._parts("stream", "destination", "reason"))
+        return rows if self.cause is None else rows.filter(pk=self.cause)
+
+    def filed(self) -> int:
+        """How many dead letters its causes count."""
+        return int(self.causes().aggregate(all=Sum("count", default=0))["all"])
+
+    def page(
+        self, state: Listed = "dead", before: int | None = None, limit: int = 50, brief: bool = False
+    ) -> Scan[Letter]:
+        """Newest first. One filter has an index to go by; the others are tried on what that gives, for a while."""
+        wanted = self.letters(state).order_by("-pk")
+        narrowest = self._narrowest(state)
+        within = narrowest.letters(state).order_by("-pk").values_list("pk", flat=True)
+
+        def stretch(below: int) -> tuple[list[int], list[Letter]]:
+            pks = list(within.filter(pk__lt=below)[: limit + 1 if narrowest == self else _STRETCH])
+            return pks, list(wanted.filter(pk__in=pks)[: limit + 1])
+
+        found = scan(stretch, before, limit, 0 if brief else SCAN_SECONDS)
+        if state == "recovered":
+            _recall_failures(found.rows)
+        return found
+
+    def gaps(self) -> QuerySet[Gap]:
+        """Those that miss a version."""
+        return self.standing_gaps().filter(skipped=False).exclude(state=GapState.HELD)
+
+    def standing_gaps(self) -> QuerySet[Gap]:
+        if self.destination or self.reason or self.cause or self.text:
+            return Gap.objects.none()
+        return Gap.objects.filter(self._common(), closed_at=None)
+
+    def _narrowest(self, state: Listed) -> "Selection":
+        """The one part of it that an index answers with the fewest rows."""
+
+        def each(*names: str) -> list[Selection]:
+            return [Selection.model_validate(part) for name in names if (part := self._parts(name))]
+
+        if state == "recovered":
+            return next(iter(each("ids", "cause")), Selection())
+        choices = each("ids", "aggregate_id", "cause")[:1] or each("destination", "reason", "stream") or [Selection()]
+        return choices[0] if len(choices) == 1 else min(choices, key=Selection.filed)
+
+    def _parts(self, *names: str) -> dict[str, object]:
+        return self.model_dump(include=set(names), exclude_defaults=True)
+
+    def _common(self) -> Q:
+        where = Q() if self.ids is None else Q(pk__in=self.ids)
+        if self.stream:
+            where &= Q(stream=self.stream)
+        if self.aggregate_id:
+            # Every index on an aggregate starts with its stream.
+            streams = [self.stream] if self.stream else list(Stream.objects.values_list("name", flat=True))
+            where &= Q(stream__in=streams, aggregate_id=self.aggregate_id)
+        return where
+
+
+def _recall_failures(recovered: list[Letter]) -> None:
+    """Give each the reason and error that it died of. The rows are only shown, and never saved."""
+    causes = Cause.objects.in_bulk({row.cause_id for row in recovered})
+    for row in recovered:
+        if cause := causes.get(row.cause_id):
+            row.reason, row.error = cause.reason, cause.pattern
+    # In format 1, an erasure blanked the patterns of its whole stream.
+    blank = {row.pk: row for row in recovered if not row.error and not row.destination}
+    failures = Attempt.objects.filter(event__in=blank, outcome__in=[*Reason, Outcome.HANDLER_ERROR]).order_by("pk")
+    for pk, detail in failures.values_list("event", "detail"):
+        blank[pk].error = detail
+
+
+def fates(cause: Cause) -> dict[Listed, int]:
+    """What became of the stored letters that died of a cause. Counting stops past `MOST_COUNTED`."""
+    letters = Selection(cause=cause.pk).letters
+    discarded, recovered = (rows[: MOST_COUNTED + 1].count() for rows in (letters("discarded"), letters("recovered")))
+    return {"dead": cause.count, "discarded": discarded, "recovered": recovered}

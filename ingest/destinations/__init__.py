@@ -1,0 +1,1 @@
+"""The way out. Apply fills the `outbox`, and the `sender` takes messages from it to the `transports`."""

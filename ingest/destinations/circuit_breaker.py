@@ -1,0 +1,93 @@
+"""Whether a destination may be sent to now: its pause, its Retry-After and its rate. All on its locked row."""
+
+from datetime import datetime, timedelta
+
+from ingest.db import sql, timers
+from ingest.destinations.outcomes import Result
+from ingest.models import Destination
+from ingest.streams.config.destination import DestinationPolicy
+from ingest.values import rates
+from ingest.values.delivery import FIRST_PROBE, SLOWEST_PROBE, DeliveryTrigger
+from ingest.values.delivery import DeliveryOutcome as Outcome
+
+_SHORTEST_QUIET = timedelta(milliseconds=100)
+_CHANGING = (
+    "paused",
+    "paused_at",
+    "failures_in_a_row",
+    "probe_at",
+    "probed_aggregate",
+    "quiet_since",
+    "quiet_until",
+    "next_slot",
+    "resend_from",
+    "digest",
+)
+_LOCK = f"SELECT {', '.join(_CHANGING)} FROM ingest_destination WHERE name = %(name)s FOR UPDATE"
+
+
+class Gate:
+    def __init__(self, policy: DestinationPolicy) -> None:
+        [values] = sql.run(_LOCK, {"name": policy.name})
+        self.policy, self.now = policy, timers.now()
+        self._found = dict(zip(_CHANGING, values, strict=True))
+        self.row = Destination(name=policy.name, **self._found)
+
+    def save(self) -> None:
+        if changed := [name for name, value in self._found.items() if getattr(self.row, name) != value]:
+            self.row.save(update_fields=changed)
+
+    @property
+    def is_probing(self) -> bool:
+        return self.row.paused == Destination.Pause.AUTOMATIC
+
+    def opens_at(self) -> datetime | None:
+        """None while an operator has paused it, or its active policy is not this process's."""
+        row = self.row
+        if row.paused == Destination.Pause.OPERATOR or row.digest != self.policy.digest:
+            return None
+        waits = (
+            row.quiet_until,
+            row.next_slot if self.policy.rate else None,
+            row.probe_at if self.is_probing else None,
+        )
+        return max([self.now, *filter(None, waits)])
+
+    def allowance(self) -> int:
+        """How many requests may start now."""
+        if self.opens_at() != self.now:
+            return 0
+        if self.is_probing:
+            return 1
+        if not self.policy.rate:
+            return self.policy.concurrency
+        return rates.allowance(self.policy.rate, self.row.next_slot, self.now)
+
+    def spend(self, requests: int) -> None:
+        if self.policy.rate and requests:
+            self.row.next_slot = rates.spend(self.policy.rate, self.row.next_slot, self.now, requests)
+        if self.is_probing:
+            paused_for = self.now - (self.row.paused_at or self.now)
+            self.row.probe_at = self.now + min(max(paused_for / 2, FIRST_PROBE), SLOWEST_PROBE)
+
+    def hear(self, result: Result) -> None:
+        row = self.row
+        if result.outcome == Outcome.DELIVERED:
+            row.failures_in_a_row = 0
+            if self.is_probing:
+                row.paused, row.paused_at, row.probe_at = "", None, None
+        elif result.outcome == Outcome.RATE_LIMITED:
+            wait = self.policy.retry.delay(1) if result.retry_after is None else result.retry_after
+            row.quiet_until = max(row.quiet_until or self.now, self.now + max(wait, _SHORTEST_QUIET))
+            row.quiet_since = self.now
+        elif result.outcome != Outcome.VALIDATION_FAILED:
+            self._count_failure(self.policy.pause_after)
+        # One message that is rejected, however often it is redriven, says nothing of the destination.
+        elif not result.blames_message and result.message.trigger != DeliveryTrigger.REDRIVE:
+            self._count_failure(max(self.policy.pause_after, 2))
+
+    def _count_failure(self, pause_after: int) -> None:
+        row = self.row
+        row.failures_in_a_row += 1
+        if row.failures_in_a_row >= pause_after and not row.paused:
+            row.paused, row.paused_at, row.probe_at = Destination.Pause.AUTOMATIC, self.now, self.now + FIRST_PROBE

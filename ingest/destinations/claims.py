@@ -1,0 +1,159 @@
+"""Picks the deliveries that may start now. The caller holds the destination's lock.
+
+Apply makes every delivery due at once. A claim that finds one behind another of its aggregate puts it to
+sleep, and each result wakes the next. Both happen under the lock, so no wake-up is lost, and a held
+delivery costs nothing.
+"""
+
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from ingest.db import sql
+from ingest.destinations import messages
+from ingest.destinations.circuit_breaker import Gate
+from ingest.destinations.messages import Message
+from ingest.store import counts
+from ingest.streams import Policy
+from ingest.values.delivery import LEASE, DeliveryOutcome, DeliveryTrigger
+
+_LOOK_AHEAD = 1000
+
+_UNFINISHED = "state IN ('pending', 'retrying', 'dead')"
+_IN_FLIGHT = """
+    SELECT aggregate_id FROM ingest_delivery
+    WHERE destination = %(name)s AND token IS NOT NULL AND due_at + '0s' > %(now)s
+"""
+_CANDIDATE = f"""
+    SELECT id, aggregate_id, token IS NOT NULL, %(ordered)s AND aggregate_id <> '' AND (
+        SELECT true FROM ingest_delivery
+        WHERE destination = d.destination AND aggregate_id = d.aggregate_id AND id < d.id AND {_UNFINISHED}
+          AND NOT given_up
+        ORDER BY destination, aggregate_id, id LIMIT 1
+    ) IS NOT NULL
+    FROM ingest_delivery AS d WHERE destination = %(name)s
+"""
+# A row that apply has locked is a state delivery that is changing. The next claim gets it.
+_DUE = f"{_CANDIDATE} AND due_at <= %(now)s ORDER BY due_at, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED"
+_NEXT_AGGREGATES = f"""
+    {_CANDIDATE} AND {_UNFINISHED} AND aggregate_id >= %(start)s
+      AND due_at IS NOT NULL AND (token IS NULL OR due_at <= %(now)s)
+    -- Events with no aggregate share the empty id, and take turns by when they were last tried.
+    ORDER BY aggregate_id, processed_at NULLS FIRST, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
+"""
+_NEWEST = f"""
+    {_CANDIDATE} AND state = 'pending' AND owed_at > %(paused_at)s AND due_at IS NOT NULL AND token IS NULL
+    ORDER BY owed_at DESC, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
+"""
+_SLEEP = "UPDATE ingest_delivery SET due_at = NULL, token = NULL WHERE id = ANY (%(ids)b::int8[])"
+_LEASE = "UPDATE ingest_delivery SET due_at = %(until)s, token = %(token)s WHERE id = ANY (%(ids)b::int8[])"
+_LOST = f"""
+    INSERT INTO ingest_deliveryattempt (delivery_id, destination, revision, outcome, trigger, at, detail)
+    SELECT id, destination, revision, '{DeliveryOutcome.TIMEOUT}', trigger, %(now)s,
+           'The worker was lost before it recorded an answer. This costs no retry.'
+    FROM ingest_delivery WHERE id = ANY (%(ids)b::int8[])
+"""
+_ORIGINS = sql.Rows("seen", "id int8, origin json")
+_KEEP_ORIGINS = f"""
+    UPDATE ingest_delivery AS d SET origin = seen.origin FROM {_ORIGINS}
+    WHERE d.id = ANY (%(seen_id)b::int8[]) AND d.id = seen.id
+"""
+_HELD = sql.Rows("held", "id int8, token int8")
+_RENEW = f"""
+    UPDATE ingest_delivery SET due_at = %(until)s WHERE id = ANY (ARRAY(
+        SELECT d.id FROM ingest_delivery AS d JOIN {_HELD} ON d.id = held.id AND d.token = held.token
+        WHERE d.id = ANY (%(held_id)b::int8[]) AND due_at + '0s' > %(now)s FOR UPDATE OF d SKIP LOCKED
+    ))
+"""
+_WAKE_NEXT = f"""
+    UPDATE ingest_delivery SET due_at = %(now)s WHERE id = ANY (ARRAY(
+        SELECT next.id FROM unnest(%(lanes)b::text[]) AS lane, LATERAL (
+            SELECT id FROM ingest_delivery
+            WHERE destination = %(name)s AND aggregate_id = lane AND {_UNFINISHED}
+              AND state <> 'dead' AND due_at IS NULL
+            ORDER BY destination, aggregate_id, id LIMIT 1
+        ) AS next
+    ))
+"""
+
+
+def claim(gate: Gate, policies: Mapping[str, Policy]) -> list[Message]:
+    destination, now = gate.policy, gate.now
+    if not (room := gate.allowance()):
+        return []
+    params = {"name": destination.name, "now": now, "ordered": policies[destination.stream].ordering == "sequence"}
+    in_flight = [id for (id,) in sql.run(_IN_FLIGHT, params)]
+    if (room := min(room, destination.concurrency - len(in_flight))) <= 0:
+        return []
+    busy = set(in_flight)
+    taken: list[int] = []
+    token = secrets.randbits(63)
+    # The first look is small, as it is usually enough. A hot aggregate's backlog needs the long ones.
+    for limit in (room, 4 * room, _LOOK_AHEAD):
+        candidates = _probe_candidates(gate, params) if gate.is_probing else sql.run(_DUE, params | {"limit": limit})
+        taken += _take(gate, candidates, busy, room - len(taken), token)
+        if len(taken) == room or len(candidates) < limit:
+            break
+    claimed = messages.load(policies, taken, token, DeliveryTrigger.PROBE if gate.is_probing else "")
+    if unbuilt := set(taken) - {message.delivery_pk for message in claimed}:
+        # No lease after all: they are due again at once.
+        sql.run(_LEASE, {"ids": sql.Array("int8", sorted(unbuilt)), "until": now, "token": None})
+    if origins := [(message.delivery_pk, message.new_origin) for message in claimed if message.new_origin]:
+        sql.run(_KEEP_ORIGINS, _ORIGINS(origins))
+    gate.spend(len(claimed))
+    return claimed
+
+
+def _take(gate: Gate, candidates: list[Any], busy: set[str], room: int, token: int) -> list[int]:
+    taken: list[int] = []
+    asleep, lost = [], []
+    for pk, aggregate_id, was_in_flight, is_behind in candidates:
+        if is_behind or (aggregate_id and aggregate_id in busy):
+            asleep.append(pk)
+        elif len(taken) < room:
+            taken.append(pk)
+            busy.add(aggregate_id)
+        else:
+            continue
+        if was_in_flight:
+            lost.append(pk)
+    for statement, pks in ((_LOST, lost), (_SLEEP, asleep), (_LEASE, taken)):
+        if pks:
+            sql.run(
+                statement, {"ids": sql.Array("int8", pks), "now": gate.now, "until": gate.now + LEASE, "token": token}
+            )
+    if lost:
+        counts.add(gate.policy.stream, {counts.at(DeliveryOutcome.TIMEOUT, gate.policy.name): len(lost)}, gate.now)
+    return taken
+
+
+def _probe_candidates(gate: Gate, params: dict[str, Any]) -> list[Any]:
+    """Each probe takes another aggregate, so that one bad message cannot keep a destination paused."""
+    params = params | {"limit": 100, "paused_at": gate.row.paused_at}
+    # Every other one takes the newest message, so that a backlog of bad ones cannot either.
+    if gate.row.failures_in_a_row % 2 and _first_free(found := sql.run(_NEWEST, params)) is not None:
+        return found
+    for start in (gate.row.probed_aggregate + "\x01", ""):
+        found = sql.run(_NEXT_AGGREGATES, params | {"start": start})
+        if (aggregate_id := _first_free(found)) is not None:
+            gate.row.probed_aggregate = aggregate_id
+            break
+    return found
+
+
+def _first_free(candidates: list[Any]) -> str | None:
+    return next((aggregate_id for _, aggregate_id, _, is_behind in candidates if not is_behind), None)
+
+
+def renew(held: Sequence[Message], now: datetime, term: timedelta = LEASE) -> None:
+    sql.run(_RENEW, {"now": now, "until": now + term} | _HELD([(one.delivery_pk, one.token) for one in held]))
+
+
+def wake_next(destination: str, aggregate_ids: set[str], now: datetime) -> None:
+    if lanes := [id for id in aggregate_ids if id]:
+        sql.run(_WAKE_NEXT, {"name": destination, "now": now, "lanes": sql.Array("text", lanes)})
+
+
+def is_any_in_flight(names: Iterable[str], now: datetime) -> bool:
+    return any(sql.run(f"{_IN_FLIGHT} LIMIT 1", {"name": name, "now": now}) for name in names)

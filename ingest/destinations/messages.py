@@ -1,0 +1,145 @@
+"""What is sent, and under which key."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Raw
+
+from ingest.db import sql
+from ingest.streams import Policy, reading
+from ingest.streams.presets.preset import guarded
+from ingest.values import exact_json, tracebacks
+from ingest.values.delivery import DeliveryTrigger
+from ingest.values.errors import Invalid
+from ingest.values.time_limit import Overran, TimeLimit
+from ingest.values.versions import decode
+
+# Messages are built while their destination is locked. These keep that within a lease, however upcasters behave.
+BUDGET_SECONDS, LONGEST_UPCAST_SECONDS = 1.0, 8.0
+
+_NO_ORIGIN = b"{}"
+
+_LOAD = """
+    SELECT d.id, d.destination, d.stream, d.aggregate_id, d.sends_state, d.resends, d.created_at, d.stale, d.trigger,
+           d.applied_late, d.origin::text,
+           coalesce(live.revision, d.revision), coalesce(live.version, d.version), coalesce(live.deleted, d.deleted),
+           coalesce(live.state, d.snapshot)::text, event.*
+    FROM ingest_delivery AS d
+    LEFT JOIN LATERAL (
+        SELECT revision, version, deleted, state, event_id FROM ingest_projection
+        WHERE d.sends_state AND stream = d.stream AND aggregate_id = d.aggregate_id
+          AND generation = (SELECT generation FROM ingest_stream WHERE name = d.stream) LIMIT 1
+    ) AS live ON true
+    LEFT JOIN LATERAL (
+        SELECT id, external_id, type, version, occurred_at, received_at, idempotency_key, body, headers::text
+        FROM ingest_event JOIN ingest_payload ON event_id = id WHERE id = coalesce(live.event_id, d.event_id) LIMIT 1
+    ) AS event ON true
+    WHERE d.id = ANY (%(ids)b::int8[]) ORDER BY d.id
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    delivery_pk: int
+    key: str
+    body: bytes
+    revision: int
+    resends: int
+    trigger: str
+    # The claim under which it is being sent.
+    token: int = 0
+    # Why the stored event could not be made into a message.
+    problem: str = ""
+    # A state's origin, if its delivery does not have it yet.
+    new_origin: bytes | None = None
+
+
+def load(policies: Mapping[str, Policy], pks: Sequence[int], token: int = 0, trigger: str = "") -> list[Message]:
+    """At least the first, and as many more as there is time for."""
+    rows = sql.run(_LOAD, {"ids": sql.Array("int8", pks)}) if pks else []
+    built, deadline = [], time.monotonic() + BUDGET_SECONDS
+    for row in rows:
+        built.append(_build(policies, row, token, trigger))
+        if time.monotonic() >= deadline:
+            break
+    return built
+
+
+def sample(stream: str, key: str) -> Message:
+    """For an operator's test. Its revision of 0 is below any that a receiver has stored."""
+    event: dict[str, Any] = {"id": key, "type": "inorder.test", "version": None, "occurred_at": None, "data": {}}
+    body = _body(stream, "inorder-test", 0, None, "{}", False, False, event, _NO_ORIGIN)
+    return Message(0, key, body, 0, 0, DeliveryTrigger.TEST)
+
+
+def _build(policies: Mapping[str, Policy], row: tuple[Any, ...], token: int, trigger: str) -> Message:
+    pk, destination, stream, aggregate_id, sends_state, resends, created_at, stale, own_trigger = row[:9]
+    applied_late, kept_origin, revision, version, deleted, state = row[9:15]
+    event_pk, id, type, event_version, occurred_at, received_at, event_key, raw, headers = row[15:]
+    # The times keep a new database from repeating the keys of an old one.
+    source: list[Any] = [event_key.hex()] if event_key else []
+    if sends_state:
+        # A database that went back in time can give a revision to a second state. The event tells them apart.
+        source += [aggregate_id, revision, resends, created_at.timestamp()]
+    else:
+        source = (source or [event_pk, received_at.timestamp()]) + (["applied"] if applied_late else [])
+    key = "msg_" + reading.digest(exact_json.dumps((destination, stream, source))).hex()
+    event, problem = None, ""
+    origin = known = kept_origin.encode() if kept_origin else _NO_ORIGIN
+    if stream not in policies:
+        problem = f"The stream {stream} is no longer in the streams file."
+    elif event_pk is not None:
+        try:
+            document = reading.content(policies[stream], raw, exact_json.decoder.decode(headers))
+            origin, data = _origin(policies[stream], document), _data(policies[stream], document)
+            event = {"id": id, "type": type, "version": decode(event_version), "occurred_at": occurred_at, "data": data}
+        except Invalid as error:
+            problem = f"The event's data cannot be read under today's policy: {error}"
+    body = _body(stream, aggregate_id, revision, decode(version), state or "null", deleted, stale, event, origin)
+    new_origin = origin if sends_state and origin != known else None
+    return Message(pk, key, body, revision, resends, trigger or own_trigger, token, problem, new_origin)
+
+
+def _origin(policy: Policy, document: dict[str, Any]) -> bytes:
+    if (preset := policy.sender) is None:
+        return _NO_ORIGIN
+    origin: bytes = guarded("the preset's origin", lambda: exact_json.dumps(dict(preset.origin(document))))
+    return origin
+
+
+def _data(policy: Policy, document: dict[str, Any]) -> Any:
+    """As the projector gets it, since a message does not say which schema version its event had."""
+    data = reading.data_of(policy, document)
+    if (upcast := reading.upcaster(policy, document)) is None:
+        return data
+    seconds = min(policy.projector_timeout.total_seconds(), LONGEST_UPCAST_SECONDS)
+    try:
+        with TimeLimit(seconds) as limit, limit.call():
+            return Raw(exact_json.dumps(exact_json.storable(upcast(data))))
+    except Overran:
+        raise Invalid(f"its upcaster took longer than {seconds:g}s") from None
+    except (Exception, SystemExit) as error:
+        raise Invalid(f"its upcaster failed with {tracebacks.describe(error)}") from None
+
+
+def _body(
+    stream: str,
+    aggregate_id: str,
+    revision: int,
+    version: Any,
+    state: str,
+    deleted: bool,
+    stale: bool,
+    event: Any,
+    origin: bytes,
+) -> bytes:
+    outer = {
+        "stream": stream,
+        "origin": Raw(origin),
+        "aggregate_id": aggregate_id or None,
+        "revision": revision,
+        "version": version,
+    }
+    return exact_json.dumps(outer | {"state": Raw(state), "deleted": deleted, "stale": stale, "event": event})

@@ -1,0 +1,74 @@
+"""What an answer means."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+
+from ingest.destinations.messages import Message
+from ingest.values.delivery import DeliveryOutcome as Outcome
+
+LONGEST_WAIT = timedelta(hours=1)
+
+_BY_STATUS = {
+    401: Outcome.AUTH_FAILED,
+    403: Outcome.AUTH_FAILED,
+    404: Outcome.DESTINATION_NOT_FOUND,
+    407: Outcome.AUTH_FAILED,
+    408: Outcome.TIMEOUT,
+    # An earlier try under the same Idempotency-Key is still being handled.
+    409: Outcome.SERVER_ERROR,
+    410: Outcome.DESTINATION_NOT_FOUND,
+    421: Outcome.DESTINATION_NOT_FOUND,
+    # Locked, Failed Dependency and Too Early.
+    423: Outcome.SERVER_ERROR,
+    424: Outcome.SERVER_ERROR,
+    425: Outcome.SERVER_ERROR,
+    429: Outcome.RATE_LIMITED,
+    # A gateway's word for a request that was cut off.
+    499: Outcome.TIMEOUT,
+}
+_BY_CLASS = {2: Outcome.DELIVERED, 3: Outcome.DESTINATION_NOT_FOUND, 4: Outcome.VALIDATION_FAILED}
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    message: Message
+    outcome: Outcome
+    detail: str = ""
+    duration_ms: float | None = None
+    status: int | None = None
+    response: str = ""
+    retry_after: timedelta | None = None
+
+    @property
+    def blames_message(self) -> bool:
+        """Any other 4xx may be the answer to every message, as Django's 400 for a wrong host is."""
+        return self.outcome == Outcome.VALIDATION_FAILED and self.status in (None, 422)
+
+
+def of_status(status: int) -> Outcome:
+    return _BY_STATUS.get(status) or _BY_CLASS.get(status // 100, Outcome.SERVER_ERROR)
+
+
+def retry_after(headers: Mapping[str, str], now: datetime) -> timedelta | None:
+    """Seconds or an HTTP date. None if it is neither."""
+    value = headers.get("Retry-After", "").strip()
+    if value.replace(".", "", 1).isdecimal():
+        seconds = float(value)
+    elif moment := _date(value):
+        # By the receiver's own clock, which may differ from ours.
+        seconds = (moment - (_date(headers.get("Date", "")) or now)).total_seconds()
+    else:
+        return None
+    return timedelta(seconds=min(max(seconds, 0), LONGEST_WAIT.total_seconds()))
+
+
+def _date(text: str) -> datetime | None:
+    if not text:
+        return None
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)

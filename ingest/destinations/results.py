@@ -1,0 +1,128 @@
+"""Records results: each attempt, and what becomes of its delivery. The caller holds the destination's lock."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from ingest.db import sql
+from ingest.destinations import claims, outbox
+from ingest.destinations.circuit_breaker import Gate
+from ingest.destinations.outcomes import Result
+from ingest.store import counts
+from ingest.values.delivery import DeliveryOutcome as Outcome
+from ingest.values.delivery import DeliveryState as State
+from ingest.values.delivery import DeliveryTrigger as Trigger
+
+
+class _Stored(NamedTuple):
+    id: int
+    token: int | None
+    due_at: datetime | None
+    stream: str
+    aggregate_id: str
+    state: str
+    trigger: str
+    failures: int
+    revision: int
+    resends: int
+
+
+class _Next(NamedTuple):
+    state: State
+    trigger: str
+    failures: int
+    due_at: datetime | None = None
+    reason: str = ""
+    error: str = ""
+
+
+_LOCK = (
+    f"SELECT {', '.join(_Stored._fields)} FROM ingest_delivery WHERE id = ANY (%(ids)b::int8[]) ORDER BY id FOR UPDATE"
+)
+_MOVES = sql.Rows(
+    "move", "id int8, state text, trigger text, failures int4, due_at timestamptz, reason text, error text"
+)
+_ATTEMPTS = sql.Rows(
+    "attempt",
+    "delivery_id int8, revision int8, outcome text, trigger text, duration_ms float8,"
+    "status int4, detail text, response text",
+)
+_RECORD = f"""
+    WITH moved AS (
+        UPDATE ingest_delivery AS d
+        SET state = move.state, trigger = move.trigger, failures = move.failures, due_at = move.due_at,
+            reason = move.reason, error = move.error, token = NULL, processed_at = %(now)s,
+            owed_at = CASE move.state WHEN 'pending' THEN %(now)s ELSE owed_at END
+        FROM {_MOVES} WHERE d.id = ANY (%(move_id)b::int8[]) AND d.id = move.id
+    )
+    INSERT INTO ingest_deliveryattempt (destination, at, {_ATTEMPTS.columns})
+    SELECT %(destination)s, %(now)s, * FROM {_ATTEMPTS}
+"""
+
+
+def record(gate: Gate, results: Sequence[Result]) -> int:
+    """Returns how many were accepted. A result is refused once its lease has run out."""
+    if not results:
+        return 0
+    name, now = gate.policy.name, gate.now
+    ids = sql.Array("int8", [result.message.delivery_pk for result in results])
+    stored = {row[0]: _Stored._make(row) for row in sql.run(_LOCK, {"ids": ids})}
+    changes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    moves, attempts, lanes = [], [], set()
+    for result in results:
+        message = result.message
+        row = stored.get(message.delivery_pk)
+        if row is None or row.token != message.token or row.due_at is None or row.due_at <= now:
+            continue
+        was_probing = gate.is_probing
+        gate.hear(result)
+        after = _next(gate, row, result, was_probing)
+        moves.append((row.id, *after))
+        attempts.append(
+            (
+                row.id,
+                message.revision,
+                result.outcome,
+                message.trigger,
+                result.duration_ms,
+                result.status,
+                result.detail,
+                result.response,
+            )
+        )
+        changes[row.stream].update(outbox.moved(name, row.state, after.state))
+        changes[row.stream][counts.at(result.outcome, name)] += 1
+        lanes.add(row.aggregate_id)
+    sql.run(_RECORD, {"destination": name, "now": now} | _MOVES(moves) | _ATTEMPTS(attempts))
+    for stream, change in changes.items():
+        counts.add(stream, change, now)
+    claims.wake_next(name, lanes, now)
+    return len(moves)
+
+
+def _next(gate: Gate, row: _Stored, result: Result, was_probing: bool) -> _Next:
+    after, message = _after_result(gate, row, result, was_probing), result.message
+    if after.state != State.RETRYING and (row.revision > message.revision or row.resends > message.resends):
+        # The state changed while this one was in flight.
+        return _Next(State.PENDING, row.trigger, 0, gate.now)
+    return after
+
+
+def _after_result(gate: Gate, row: _Stored, result: Result, was_probing: bool) -> _Next:
+    now, retry = gate.now, gate.policy.retry
+    if result.outcome == Outcome.DELIVERED:
+        return _Next(State.DELIVERED, row.trigger, row.failures)
+    why = {"reason": result.outcome, "error": result.detail}
+    if result.outcome == Outcome.RATE_LIMITED or (gate.is_probing and result.outcome != Outcome.VALIDATION_FAILED):
+        # The destination's trouble, not this message's, so it spends no retry.
+        return _Next(State.RETRYING, Trigger.RETRY, row.failures, now, **why)
+    failures = row.failures + 1
+    is_rejected = result.outcome == Outcome.VALIDATION_FAILED
+    if failures >= retry.attempts or result.blames_message or (is_rejected and not was_probing):
+        return _Next(State.DEAD, row.trigger, failures, None, **why)
+    if is_rejected:
+        # Either may be at fault. The retry that it spends keeps a bad message from being a probe for ever.
+        return _Next(State.RETRYING, Trigger.RETRY, failures, now, **why)
+    delay = max(retry.delay(failures), result.retry_after or timedelta())
+    return _Next(State.RETRYING, Trigger.RETRY, failures, now + delay, **why)

@@ -1,0 +1,138 @@
+"""Sends messages to URLs. Requests wait together on one event loop, so a slow one costs only its own slot."""
+
+import asyncio
+import math
+import time
+from concurrent.futures import Future
+from http.client import responses
+from threading import Thread
+from typing import Self
+
+import aiohttp
+from aiohttp.abc import AbstractStreamWriter
+from django.utils import timezone
+
+from ingest.destinations import outcomes
+from ingest.destinations.messages import Message
+from ingest.destinations.outcomes import Result
+from ingest.destinations.transports import proxies
+from ingest.streams.config.destination import DestinationPolicy
+from ingest.values import durations
+from ingest.values.delivery import DeliveryOutcome as Outcome
+from ingest.values.exact_json import shorten, storable_text
+
+KEPT_CHARACTERS = 2000
+_HEADERS = {"Content-Type": "application/json", "User-Agent": "Inorder", "Accept-Encoding": "identity"}
+
+
+class _Body(aiohttp.BytesPayload):
+    """Looks at the time as it is written. After a freeze, another worker may have sent this and later messages."""
+
+    def __init__(self, body: bytes, deadline: float) -> None:
+        super().__init__(body)
+        self._deadline = deadline
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+        await super().write_with_length(writer, content_length)
+
+
+class HttpCourier:
+    def __enter__(self) -> Self:
+        self._loop = asyncio.new_event_loop()
+        self._thread = Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._session = asyncio.run_coroutine_threadsafe(_open_session(), self._loop).result()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def send(self, destination: DestinationPolicy, message: Message, deadline: float = math.inf) -> Future[Result]:
+        """Past `deadline`, on the monotonic clock, the message no longer leaves."""
+        return asyncio.run_coroutine_threadsafe(self._post(destination, message, deadline), self._loop)
+
+    async def _close(self) -> None:
+        unfinished = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in unfinished:
+            task.cancel()
+        await asyncio.gather(*unfinished, return_exceptions=True)
+        await self._session.close()
+
+    async def _post(self, destination: DestinationPolicy, message: Message, deadline: float) -> Result:
+        url, began = destination.address, time.perf_counter()
+        headers = destination.signed_headers(message.key, int(time.time()), message.body)
+        answer, start = None, bytearray()
+        try:
+            async with (
+                asyncio.timeout(destination.timeout.total_seconds()),
+                self._session.post(
+                    url,
+                    data=_Body(message.body, deadline),
+                    allow_redirects=False,
+                    **proxies.request_options(url, headers),
+                ) as answer,
+            ):
+                await _read(answer, start)
+            outcome, detail = Outcome.DELIVERED, ""
+        except TimeoutError:
+            outcome, detail = Outcome.TIMEOUT, f"No whole answer within {durations.show(destination.timeout)}."
+        except aiohttp.ClientConnectorDNSError as error:
+            outcome, detail = Outcome.DESTINATION_NOT_FOUND, f"The host {error.host} is unknown."
+        except aiohttp.ClientHttpProxyError as error:
+            outcome = Outcome.AUTH_FAILED if error.status == 407 else Outcome.NETWORK_ERROR
+            detail = f"The proxy answered HTTP {error.status} {responses.get(error.status, '')}".strip()
+        except proxies.BadProxy as error:
+            outcome, detail = Outcome.NETWORK_ERROR, f"{error}."
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            outcome, detail = Outcome.NETWORK_ERROR, _without_url(error, url)
+        status = answer.status if answer is not None else None
+        retry_after = outcomes.retry_after(answer.headers, timezone.now()) if answer is not None else None
+        # A refusal stands once its status has come. A success needs the whole answer.
+        if answer is not None and (not detail or answer.status >= 300):
+            outcome, detail = outcomes.of_status(answer.status), _describe(answer)
+        response = destination.redact(proxies.redact(url, storable_text(start.decode(errors="replace"))))
+        response = response[:KEPT_CHARACTERS]
+        milliseconds = (time.perf_counter() - began) * 1000
+        return Result(
+            message, outcome, destination.redact(storable_text(detail)), milliseconds, status, response, retry_after
+        )
+
+
+async def _open_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        # Shorter than any server's, so that a request is not lost on a connection that is being closed.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
+        timeout=aiohttp.ClientTimeout(),
+        headers=_HEADERS,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+    )
+
+
+def _describe(answer: aiohttp.ClientResponse) -> str:
+    text = f"HTTP {answer.status} {responses.get(answer.status, '')}".strip()
+    if answer.status // 100 != 3:
+        return text
+    target = answer.headers.get("Location", "nowhere").partition("?")[0]
+    return f"{text}. Redirects are not followed; it points to {shorten(target, 200)}"
+
+
+async def _read(answer: aiohttp.ClientResponse, start: bytearray) -> None:
+    """Read to the end, and keep only the start."""
+    size = 0
+    async for chunk in answer.content.iter_any():
+        start += chunk[: 4 * KEPT_CHARACTERS - len(start)]
+        if (size := size + len(chunk)) > 1 << 20:
+            # An endless answer must not take the processor from the other requests.
+            await asyncio.sleep(0.01)
+
+
+def _without_url(error: Exception, url: str) -> str:
+    """aiohttp's messages may quote the whole URL, and its query may hold a key."""
+    text = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error).partition(url[:8])[0]
+    return f"{type(error).__name__}: {shorten(' '.join(text.split()), 300)}"

@@ -1,0 +1,1 @@
+"""Removes an aggregate's content for good."""

@@ -1,0 +1,91 @@
+"""Removes an erased aggregate's content from every table. Its ids stay, so that repeats are still known."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from django.db import transaction
+from django.db.models import Count, F, Q
+from django.utils import timezone
+from msgspec import Raw
+
+from ingest import models
+from ingest.db import sql
+from ingest.destinations import outbox
+from ingest.erasure import traces
+from ingest.inbox import entries
+from ingest.store import causes, counts, erased, locks, revisions
+from ingest.values.lifecycle import GapState, Reason, State
+
+
+@transaction.atomic
+def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
+    """Safe to repeat. Returns how many events it emptied."""
+    operations = traces.lock_filters(stream)
+    replays = locks.keep_replays_still(stream)
+    locks.keep_workers_out(stream, aggregate_ids)
+    sql.lock(causes.LOCK)
+    own, now = Q(stream=stream, aggregate_id__in=aggregate_ids), timezone.now()
+    every = models.Event.objects.filter(own | Q(pk__in=_unreadable(stream, own)))
+    events = every.exclude(reason=Reason.ERASED)
+    deliveries = models.Delivery.objects.filter(Q(sends_state=False, event__in=events) | Q(own, sends_state=True))
+    models.Destination.objects.filter(stream=stream).order_by("name").select_for_update().exists()
+
+    changes: Counter[str] = Counter()
+    for state in events.order_by("pk").select_for_update().values_list("state", flat=True):
+        changes.update({counts.in_state(State.DISCARDED): 1})
+        changes[counts.in_state(state)] -= 1
+    for letters in (events, deliveries):
+        for cause_id, times in letters.exclude(filed_at=None).values_list("cause").annotate(Count("pk")):
+            models.Cause.objects.filter(pk=cause_id).update(count=F("count") - times)
+    noted = traces.noted_causes(stream, events, deliveries)
+
+    # One that read these events into another aggregate holds their content there. A worker then finds it outdated.
+    regrouping = models.ReplayEvent.objects.filter(replay__in=replays, moved=True, event__in=events)
+    replays.filter(pk__in=regrouping.values("replay")).update(digest=0, due_at=now)
+    outbox.delete(stream, deliveries)
+    models.Payload.objects.filter(event__in=events).update(body=b"", headers={})
+    models.Attempt.objects.filter(event__in=events).exclude(detail="", trace="").update(detail="", trace="")
+    blank = {"version": None, "type": "", "fingerprint": None, "occurred_at": None, "size": 0, "retry_at": None}
+    unfiled = {"cause": None, "filed_at": None, "processed_at": now, "idempotency_key": None}
+    emptied = events.update(state=State.DISCARDED, reason=Reason.ERASED, error=erased.ERROR, **blank, **unfiled)
+    counts.add(stream, changes, now)
+    # A redrive may have read another id than the one that its letter is in the inbox under.
+    has_died = models.Attempt.objects.filter(event__in=every, outcome__in=list(Reason)).exists()
+    entries.erase(stream, aggregate_ids, dict(every.values_list("pk", "external_id")), ids_may_have_changed=has_died)
+    causes.delete_unused(stream, noted)
+    traces.scrub_filters(operations)
+    models.AuditEntry.objects.filter(own, action="baseline").update(detail="")
+
+    generations = {*replays.values_list("generation", flat=True), models.Stream.objects.get(name=stream).generation}
+    generations |= set(replays.values_list("replaced_generation", flat=True))
+    rows = models.Projection.objects.filter(own, generation__in=generations).exclude(void=True, version=None)
+    nothing = {"state": Raw(b"null"), "void": True, "deleted": True, "tied": False, "event": None, "version": None}
+    rows.update(**nothing, occurred_at=None, revision=revisions.raised(stream), updated_at=now)
+    models.Gap.objects.filter(own, closed_at=None).update(state=GapState.CLOSED, closed_at=now)
+    for table in (models.Task, models.Baseline, models.Decision, models.StaleRun, models.RemovedEvent):
+        table.objects.filter(own).delete()
+    for of_replay in (models.ReplayEvent, models.ReplaySkip):
+        of_replay.objects.filter(replay__in=replays, aggregate_id__in=aggregate_ids).delete()
+    models.ReplayEvent.objects.filter(replay__in=replays, moved=True, event__in=every).delete()
+    # Their number stays, as the replay's `failed` counts them.
+    failures = models.ReplayFailure.objects.filter(
+        Q(aggregate_id__in=aggregate_ids) | Q(event__in=every), replay__in=replays
+    )
+    failures.update(error=erased.ERROR, trace="")
+    return emptied
+
+
+def _unreadable(stream: str, own: Q) -> set[int]:
+    """Events that are the aggregates' without naming them: those that were edited or sent again, and then did."""
+    events = models.Event.objects.filter(own)
+    namesakes = models.InboxEntry.objects.filter(
+        stream=stream, external_id__in=events.exclude(external_id="").values("external_id")
+    )
+    unplaced = models.Event.objects.filter(
+        pk__in=namesakes.values("event"), aggregate_id="", fingerprint=None, replaced_by=None
+    )
+    found = set(unplaced.values_list("pk", flat=True))
+    while originals := set(models.Event.objects.filter(replaced_by__in=events).values_list("pk", flat=True)):
+        found |= originals
+        events = models.Event.objects.filter(pk__in=originals)
+    return found

@@ -1,0 +1,1 @@
+"""Stores each event once, whichever source it came from."""

@@ -1,0 +1,172 @@
+"""Stores a batch of events, each once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from django.db import connection, transaction
+from django.utils import timezone
+
+from ingest.inbox import entries, format1, writer
+from ingest.inbox.writer import Arrival, Claim
+from ingest.models import Payload
+from ingest.store import erased, wake
+from ingest.streams import Policy, broker, reading
+from ingest.streams import headers as header_rules
+from ingest.values import exact_json
+from ingest.values.exact_json import storable_text
+from ingest.values.lifecycle import Reason
+
+MAX_ERRORS_SHOWN = 100
+# For so few events, latency matters more than what a wake-up costs.
+_TRICKLE = 2
+
+
+@dataclass
+class Receipt:
+    accepted: int = 0
+    duplicates: int = 0
+    invalid: int = 0
+    errors: list[dict[str, object]] = field(default_factory=list)
+
+
+def accept(policy: Policy, bodies: Sequence[bytes], headers: Mapping[str, str] | None = None) -> Receipt:
+    """Store the events of one request. When this returns outside a transaction, they are committed."""
+    arrivals = read_request(policy, bodies, headers or {}, timezone.now())
+    store(policy, arrivals)
+    return receipt(arrivals)
+
+
+def read_request(
+    policy: Policy, bodies: Sequence[bytes], headers: Mapping[str, str], now: datetime, is_export: bool = False
+) -> list[Arrival]:
+    """Needs no database. A broker's message, or an export's, is a request of one event."""
+    kept = read = headers_to_keep(policy, headers, single=len(bodies) == 1)
+    # A broker's headers are its producer's own: no proxy has added to them.
+    is_http = not is_export and broker.OFFSET not in kept
+    if omitted := [name for name in kept if is_http and not policy.keeps_value_of(name)]:
+        read = {name: value for name, value in kept.items() if policy.keeps_value_of(name)}
+        read[header_rules.OMITTED] = ",".join(omitted)
+    stored = exact_json.dumps(read)
+    arrivals = [Arrival(body, stored, reading.read(policy, body, read, now)) for body in bodies]
+    if omitted and (invalid := [one for one in arrivals if one.event.error]):
+        # The fix may be to read a field from one of them.
+        whole = exact_json.dumps(kept | read)
+        for arrival in invalid:
+            arrival.headers = whole
+    if nameless := [one for one in arrivals if not one.event.id]:
+        marks = reading.digest(exact_json.dumps(sorted(one for one in kept.items() if policy.is_identified_by(one[0]))))
+        for arrival in nameless:
+            arrival.marks = marks
+    return arrivals
+
+
+def store(policy: Policy, arrivals: list[Arrival]) -> None:
+    """From any number of requests. Afterwards each arrival knows whether it was new, or which event it repeats."""
+    # On its own, each statement is a transaction. In a caller's, a failure must leave that usable.
+    with transaction.atomic() if connection.in_atomic_block else nullcontext():
+        _claim_all(policy, arrivals)
+    if any(one.is_new and not one.reason for one in arrivals):
+        transaction.on_commit(wake.now if len(arrivals) <= _TRICKLE else wake.soon, robust=True)
+
+
+def _claim_all(policy: Policy, arrivals: list[Arrival]) -> None:
+    format1.follow_erasures(policy, arrivals)
+    claims, now = _first_claims(arrivals), timezone.now()
+    while claims:
+        if (lost := writer.write(policy, claims, now)) is None:
+            unstored = [claim.arrival for claim in claims]
+            mark_erased(policy, unstored)
+            claims = _first_claims(unstored)
+        else:
+            claims = list(_second_claims(policy, lost))
+
+
+def _first_claims(arrivals: list[Arrival]) -> list[Claim]:
+    return [Claim(one, _variant(one), fingerprint_of(one)) for one in arrivals]
+
+
+def _second_claims(policy: Policy, lost: list[tuple[Claim, bytes]]) -> Iterator[Claim]:
+    """A conflict claims its content in place of its id. A repeat comes again with its original's fingerprint."""
+    contested = [
+        claim.arrival for claim, theirs in lost if not claim.variant and not repeats(policy, claim.arrival, theirs)
+    ]
+    conflicts = set(map(id, still_different(policy, contested)))
+    for claim, owners_fingerprint in lost:
+        if id(claim.arrival) in conflicts:
+            yield claim._replace(variant=content_key(claim.arrival).variant)
+        else:
+            yield claim._replace(fingerprint=owners_fingerprint)
+
+
+def mark_erased(policy: Policy, arrivals: list[Arrival]) -> None:
+    gone = erased.among(policy.name, {one.event.aggregate_id for one in arrivals})
+    for one in arrivals:
+        one.is_erased = one.event.aggregate_id in gone
+
+
+def repeats(policy: Policy, arrival: Arrival, owners_fingerprint: bytes) -> bool:
+    """Whether it repeats the event that has its key."""
+    # An erased one cannot be compared. A preset's sender never reuses an id, though a preset may name aggregates anew.
+    is_taken_on_trust = bool(policy.preset) and not owners_fingerprint
+    return is_taken_on_trust or owners_fingerprint in (arrival.event.fingerprint, fingerprint_of(arrival))
+
+
+def fingerprint_of(arrival: Arrival) -> bytes:
+    """As the inbox holds it."""
+    return b"" if arrival.is_erased else arrival.event.fingerprint or b""
+
+
+def headers_to_keep(policy: Policy, headers: Mapping[str, str], single: bool) -> dict[str, str]:
+    return {
+        storable_text(name): storable_text(value)
+        for name, value in headers.items()
+        if policy.keeps_header(name)
+        and (single or name not in header_rules.EVENT_ID_HEADERS)
+        and not (policy.verify and policy.verify.is_revealed_by(value))
+    }
+
+
+def key_of(arrival: Arrival) -> entries.Key:
+    return entries.Key(arrival.event.id, _variant(arrival))
+
+
+def _variant(arrival: Arrival) -> bytes:
+    """An invalid event claims its bytes and not its id, so that a corrected resend works."""
+    return b"" if arrival.event.fingerprint else content_key(arrival).variant
+
+
+def content_key(arrival: Arrival) -> entries.Key:
+    """What an event claims when it cannot have its id to itself."""
+    event = arrival.event
+    if arrival.is_erased:
+        return entries.Key(event.id, entries.ERASED_VARIANT)
+    return entries.Key(event.id, event.fingerprint or reading.digest(arrival.marks + arrival.body))
+
+
+def still_different(policy: Policy, contested: list[Arrival]) -> list[Arrival]:
+    """A stored fingerprint may date from other `fields`. A plain repeat must not become a conflict for that."""
+    if not contested:
+        return []
+    originals = Payload.objects.filter(pk__in={arrival.pk for arrival in contested})
+    today = {
+        pk: reading.read(policy, bytes(body), headers, received_at).fingerprint
+        for pk, body, headers, received_at in originals.values_list("pk", "body", "headers", "event__received_at")
+    }
+    different = [arrival for arrival in contested if today.get(arrival.pk) != arrival.event.fingerprint]
+    return format1.without_repeats(policy, different)
+
+
+def receipt(arrivals: list[Arrival]) -> Receipt:
+    told = Receipt()
+    for index, one in enumerate(arrivals):
+        if one.reason == Reason.VALIDATION_FAILED:
+            told.invalid += 1
+            if told.invalid <= MAX_ERRORS_SHOWN:
+                told.errors.append({"index": index, "id": one.event.id or None, "error": one.event.error})
+        elif one.is_new:
+            told.accepted += 1
+        else:
+            told.duplicates += 1
+    return told

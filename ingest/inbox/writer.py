@@ -1,0 +1,136 @@
+"""Claims arrivals' keys in the inbox, and stores the new ones with their tasks, attempts and counts.
+
+It is one statement, so a request costs one round trip and needs no transaction around it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ingest.db import sql
+from ingest.inbox import entries
+from ingest.store import counts, erased
+from ingest.streams import Policy
+from ingest.streams.reading import Reading
+from ingest.values import exact_json, versions
+from ingest.values.lifecycle import Outcome, Reason, State, Trigger
+
+
+@dataclass(slots=True)
+class Arrival:
+    body: bytes
+    # As JSON.
+    headers: bytes
+    event: Reading
+    # The stored event that this is, or that it repeats.
+    pk: int = 0
+    is_new: bool = False
+    reason: str = ""
+    # If no id could be read: a digest of the headers that tell it from another event with the same body.
+    marks: bytes = b""
+    # The count that says how it came. Empty for an import, which is no sign of life from the producer.
+    source: str = counts.DIRECT
+    # Its aggregate has been erased, so nothing that is made from its content may be stored.
+    is_erased: bool = False
+
+
+class Claim(NamedTuple):
+    """To the inbox key of the arrival's id and this variant. Under an equal fingerprint, a taken key is a repeat."""
+
+    arrival: Arrival
+    variant: bytes
+    fingerprint: bytes
+
+
+_ARRIVALS = sql.Rows(
+    "arrival",
+    "external_id text, variant bytea, fingerprint bytea, aggregate_id text, epoch int8, version text, type text,"
+    "deleted bool, occurred_at timestamptz, reason text, error text, body bytea, headers json",
+)
+_READ = "external_id, aggregate_id, epoch, version, type, deleted, occurred_at, reason, error"
+_ERASED = erased.AMONG.format(ids="arrival_aggregate_id")
+_KEY = entries.IDEMPOTENCY_KEY.format(
+    claim="met", role="CASE variant WHEN '' THEN 'owner' ELSE 'rival' END", occurred_at="occurred_at"
+)
+# Arrivals are numbered as they came. A full join is always hashed or merged, so one plan suits any number of them.
+_WRITE = f"""
+    WITH numbered AS MATERIALIZED (
+        SELECT *, nextval('ingest_event_id_seq') AS event_id, row_number() OVER () - 1 AS place FROM {_ARRIVALS}
+        WHERE NOT EXISTS ({_ERASED} AND aggregate_id <> ALL (%(blanked)b::text[]))
+    ), owner AS ({entries.CLAIM_NUMBERED}
+    ), met AS MATERIALIZED (
+        SELECT numbered.*, owner.event_id AS owner_id, numbered.event_id = owner.event_id AS is_new, owner.reuses,
+            nullif(owner.fingerprint, numbered.fingerprint) AS rival
+        FROM numbered FULL JOIN owner USING (external_id, variant)
+    ), payloads AS (
+        INSERT INTO ingest_payload (event_id, body, headers) SELECT event_id, body, headers FROM met WHERE is_new
+    ), events AS (
+        INSERT INTO ingest_event (
+            id, stream, received_at, size, {_READ}, processed_at, fingerprint, idempotency_key, state
+        )
+        SELECT event_id, %(stream)s, %(now)s, length(body), {_READ}, CASE WHEN reason <> '' THEN %(now)s END,
+            CASE WHEN reason IN ('', '{Reason.ID_CONFLICT}') THEN fingerprint END,
+            CASE WHEN reason IN ('', '{Reason.ID_CONFLICT}') THEN {_KEY} END,
+            CASE reason WHEN '' THEN '{State.PENDING}' WHEN '{Reason.ERASED}' THEN '{State.DISCARDED}'
+            ELSE '{State.DEAD}' END
+        FROM met WHERE is_new RETURNING id, aggregate_id, size, state, reason, error
+    ), tasks AS (
+        INSERT INTO ingest_task (stream, trigger, read_under, event_id, aggregate_id, size)
+        SELECT %(stream)s, '{Trigger.FIRST}', %(read_under)s, id, aggregate_id, size
+        FROM events WHERE reason = '' ORDER BY id
+    ), ended (event_id, outcome, detail) AS (
+        SELECT id, replace(reason, '{Reason.ERASED}', '{Outcome.DISCARDED}'), error FROM events WHERE reason <> ''
+        UNION ALL SELECT owner_id, '{Outcome.DUPLICATE}', '' FROM met WHERE NOT is_new AND rival IS NULL
+    ), attempts AS (
+        INSERT INTO ingest_attempt (at, trigger, event_id, outcome, detail)
+        SELECT %(now)s, '{Trigger.FIRST}', * FROM ended WHERE event_id <> 0
+    ), tallies AS (
+        INSERT INTO ingest_tally (stream, at, name, amount) SELECT %(stream)s, %(now)s, name, count(*) FROM (
+            SELECT '{counts.RECEIVED}' FROM met WHERE rival IS NULL
+            UNION ALL SELECT %(source)s::text WHERE %(source)s::text <> ''
+            UNION ALL SELECT '{counts.in_state("")}' || state FROM events UNION ALL SELECT outcome FROM ended
+        ) AS counted (name) GROUP BY name
+    )
+    SELECT place, owner_id, is_new, rival FROM met WHERE {sql.DURABLE}
+"""
+
+
+def id_conflict_error(event_id: str) -> str:
+    return f"The id {exact_json.quote(event_id)} already belongs to an event with other content."
+
+
+def write(policy: Policy, claims: Sequence[Claim], now: datetime) -> list[tuple[Claim, bytes]] | None:
+    """Tell each arrival which event it is. Returns the claims that lost to other content, with its fingerprint.
+
+    If an arrival's aggregate has been erased and it does not know yet, nothing is stored, and None comes back.
+    """
+    rows = _ARRIVALS([_row(*claim) for claim in claims])
+    blanked = {claim.arrival.event.aggregate_id for claim in claims if claim.arrival.is_erased}
+    params = {
+        "read_under": policy.reading_digest,
+        "blanked": sql.Array("text", list(blanked)),
+        "source": claims[0].arrival.source,
+    }
+    if not (met := sql.run(_WRITE, entries.params(policy, now) | params | rows, keep_plan=True)):
+        return None
+    for place, owner_pk, is_new, _ in met:
+        arrival = claims[place].arrival
+        arrival.pk, arrival.is_new = owner_pk, is_new
+    return [(claims[place], rival) for place, _, _, rival in sorted(row for row in met if row[3] is not None)]
+
+
+def _row(arrival: Arrival, variant: bytes, fingerprint: bytes) -> tuple[Any, ...]:
+    event, body, headers, reason, error = arrival.event, arrival.body, arrival.headers, "", ""
+    if arrival.is_erased:
+        event, body, headers = Reading(id=event.id, aggregate_id=event.aggregate_id), b"", b"{}"
+        reason, error = Reason.ERASED, erased.ERROR
+    elif event.error:
+        reason, error = Reason.VALIDATION_FAILED, event.error
+    elif variant:
+        reason, error = Reason.ID_CONFLICT, id_conflict_error(event.id)
+    arrival.reason = reason
+    return (
+        *(event.id, variant, fingerprint, event.aggregate_id, event.epoch, versions.encode(event.version)),
+        *(event.type, event.deleted, event.occurred_at, reason, error, body, headers),
+    )

@@ -1,1 +1,0 @@
-"""The way in. Whatever the transport, events are stored by `accept.accept`."""

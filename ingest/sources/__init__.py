@@ -1,0 +1,1 @@
+"""The ways in. Each hands its events to `inbox.accept`."""

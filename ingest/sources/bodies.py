@@ -1,0 +1,101 @@
+"""The events of a request's body, within a request's limits."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+
+from ingest.sources import broken, encoding, splitter
+from ingest.streams import Policy
+from ingest.values.bodies import GZIP
+from ingest.values.bodies import MAX_BYTES as MAX_BYTES
+
+MAX_EVENTS = 50_000
+_MOST_COMMAS = 200_000
+LINES_TYPES = {"application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines"}
+
+# An array; or JSON Lines, whatever they are labelled: an object that ends with its line, and then more, or a line of
+# something else, such as a comment, and then an object.
+_SEVERAL = re.compile(r'\s*+(?:\[|\{[^\r\n]*+(?<![{\[,:])[\r\n]\s*+\S|[^{"][^\r\n]*+(?<![{\[,:])[\r\n]++\{)')
+
+
+class TooLarge(Exception):
+    pass
+
+
+def events_of(policy: Policy, body: bytes, headers: Mapping[str, str]) -> list[bytes]:
+    """The bytes of a request's events. A sender that posts one at a time is never split, whatever its body holds."""
+    content_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+    if policy.sender is None or policy.sender.is_batch(headers):
+        return split(body, content_type)
+    # A body that is neither JSON nor said to be compressed may be a gzip file in its own right.
+    if content_type.endswith("json") or headers.get("content-encoding", "").lower() == "gzip":
+        with suppress(encoding.Damaged):
+            body = _decompress(body)
+    return [body]
+
+
+def split(body: bytes, content_type: str = "") -> list[bytes]:
+    """One event, an array of them or JSON Lines. What makes no sense is one piece, to be kept as invalid."""
+    try:
+        body = _decompress(body)
+        pieces = _whole_objects(body, content_type)
+        if pieces is None:
+            text = "".join(encoding.decode([body]))
+            pieces = list(map(encoding.encode, islice(_pieces(text, content_type), MAX_EVENTS + 1)))
+    except encoding.Damaged:
+        return [body]
+    if len(pieces) > MAX_EVENTS:
+        raise TooLarge(f"A request may hold at most {MAX_EVENTS:,} events.")
+    return pieces
+
+
+def _whole_objects(body: bytes, content_type: str) -> list[bytes] | None:
+    """Most requests are one sound object or a sound array, and need no search for where a broken event ends."""
+    # Counting commas bounds the list before it is made.
+    if content_type not in LINES_TYPES and body.count(b",") < _MOST_COMMAS:
+        with suppress(msgspec.DecodeError, RecursionError):
+            if body.startswith(b"["):
+                return list(map(bytes, msgspec.json.decode(body, type=list[msgspec.Raw])))
+            if body.startswith(b"{") and msgspec.json.decode(body, type=msgspec.Raw):
+                return [body]
+    return None
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise TooLarge(f"A request may hold at most {MAX_BYTES >> 20} MiB, after decompression.")
+
+
+def _decompress(body: bytes) -> bytes:
+    check_size(len(body))
+    if not body.startswith(GZIP):
+        return body
+    unpacked = bytearray()
+    for chunk in encoding.unpack(encoding.in_memory(body)):
+        unpacked += chunk
+        check_size(len(unpacked))
+    return bytes(unpacked)
+
+
+def _pieces(text: str, content_type: str) -> Iterator[str]:
+    if content_type in LINES_TYPES:
+        yield from splitter.lines(text)
+    elif (_SEVERAL.match(text) and text.strip() != "[") or _ends_in_a_line_of_its_own(text):
+        yield from splitter.Cutter(text).pieces()
+    else:
+        yield text
+
+
+def _ends_in_a_line_of_its_own(text: str) -> bool:
+    """JSON Lines whose first line is cut start like one pretty-printed object, but no such object ends like them."""
+    before, _, last = (part.strip() for part in text.rstrip().rpartition("\n"))
+    if not (before.startswith("{") and last.startswith("{")):
+        return False
+    may_be_nested = not before.endswith("}") and (before.endswith(":") or "[" in before)
+    try:
+        return not may_be_nested and broken.skim(last)[1] == len(last)
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,148 @@
+"""An operator brings a file of events into a stream. Each batch commits by itself, so a second run resumes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db import Error, transaction
+from django.utils import timezone
+
+from ingest import audit
+from ingest.db import sql
+from ingest.inbox import accept
+from ingest.inbox.writer import Arrival, id_conflict_error
+from ingest.models import AuditEntry
+from ingest.sources.files import dedupe
+from ingest.sources.files.dedupe import Novelty, Pretence
+from ingest.sources.files.exports import Message
+from ingest.sources.files.reader import Messages, Unreadable
+from ingest.store import import_holds
+from ingest.streams import Policy
+from ingest.values.exact_json import shorten, storable_text
+from ingest.values.lifecycle import Reason
+
+BATCH_EVENTS = 1000
+BATCH_BYTES = 2 << 20
+# Longer than a batch takes, and all that an import which is killed adds to its stream's deadlines.
+_HOLD = timedelta(seconds=30)
+_MISSING_PAGES = "Pages are missing: the file's last page says that more follow. Fetch the rest and import them too."
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An event that is, or would be, kept as a dead letter."""
+
+    line: int
+    id: str
+    reason: str
+    error: str
+
+
+@dataclass
+class Tally:
+    accepted: int = 0
+    duplicates: int = 0
+    conflicts: int = 0
+    invalid: int = 0
+    # The conflicts and invalid events that were not dead letters already.
+    new_letters: int = 0
+    # Where and why the file could not be read to its end.
+    stopped: str = ""
+    # Says so if the file is only a part of a sender's list.
+    missing_pages: str = ""
+
+    @property
+    def total(self) -> int:
+        return self.accepted + self.duplicates + self.conflicts + self.invalid
+
+    def __str__(self) -> str:
+        conflicts = f", {self.conflicts:,} in conflict" if self.conflicts else ""
+        duplicates = f"{self.duplicates:,} duplicate{'' if self.duplicates == 1 else 's'}"
+        return f"{self.accepted:,} accepted, {duplicates}, {self.invalid:,} invalid{conflicts}"
+
+
+class Import:
+    """`report` is called after each batch with its faults. `tally` holds what is done, even after an exception."""
+
+    def __init__(self, policy: Policy, report: Callable[[list[Fault]], object]) -> None:
+        self.policy, self.report, self.tally = policy, report, Tally()
+
+    def dry_run(self, messages: Iterable[Message]) -> None:
+        with closing(Pretence()) as pretence:
+            for batch in self._batches(messages):
+                now = timezone.now()
+                arrivals = [message.read(self.policy, now) for message in batch]
+                self._count(batch, arrivals, dedupe.judge(self.policy, arrivals, now, pretence))
+
+    def run(self, messages: Iterable[Message], name: str, actor: str, note: str = "") -> None:
+        name, subject = storable_text(shorten(name, 200)), {"stream": self.policy.name, "action": "import"}
+        # Written first, so that an import which is killed is on record too.
+        entry = AuditEntry.objects.create(
+            at=timezone.now(), actor=actor, note=audit.check_note(note), detail=f"{name}: not finished", **subject
+        )
+        ending = ", then interrupted"
+        try:
+            for batch in self._batches(messages):
+                self._hold_gaps(_HOLD)
+                now = timezone.now()
+                arrivals = [message.read(self.policy, now) for message in batch]
+                self._count(batch, arrivals, self._store(arrivals, now))
+            ending = self.tally.stopped and f", then stopped at {self.tally.stopped}"
+            ending += ", with pages missing" if self.tally.missing_pages else ""
+        finally:
+            with suppress(Error):
+                AuditEntry.objects.filter(pk=entry.pk).update(detail=f"{name}: {self.tally}{ending}")
+                if self.tally.total:
+                    self._hold_gaps(timedelta())
+
+    def _hold_gaps(self, span: timedelta) -> None:
+        if self.policy.ordering == "sequence":
+            import_holds.start_clocks_at(self.policy.name, timezone.now() + span)
+
+    def _batches(self, messages: Iterable[Message]) -> Iterator[list[Message]]:
+        batch, size = [], 0
+        try:
+            for message in messages:
+                batch.append(message)
+                if (size := size + len(message.body)) >= BATCH_BYTES or len(batch) >= BATCH_EVENTS:
+                    yield batch
+                    batch, size = [], 0
+        except Unreadable as error:
+            self.tally.stopped = str(error)
+        else:
+            if isinstance(messages, Messages) and messages.pages.are_missing:
+                self.tally.missing_pages = _MISSING_PAGES
+        if batch:
+            yield batch
+
+    @transaction.atomic
+    def _store(self, arrivals: list[Arrival], now: datetime) -> list[Novelty]:
+        # Two runs of one file at once must not both find an event new.
+        sql.lock(f"import {self.policy.name}")
+        verdicts = dedupe.judge(self.policy, arrivals, now)
+        unseen = [one for one, verdict in zip(arrivals, verdicts, strict=True) if verdict != Novelty.REPEAT]
+        for arrival in unseen:
+            arrival.source = ""
+        accept.store(self.policy, unseen)
+        import_holds.note_batch(self.policy.name)
+        dedupe.remember(self.policy, arrivals, now)
+        return verdicts
+
+    def _count(self, batch: list[Message], arrivals: list[Arrival], verdicts: list[Novelty]) -> None:
+        tally, faults = self.tally, []
+        for message, arrival, verdict in zip(batch, arrivals, verdicts, strict=True):
+            event = arrival.event
+            if event.error:
+                tally.invalid += 1
+                tally.new_letters += verdict != Novelty.REPEAT
+                faults.append(Fault(message.line, event.id, Reason.VALIDATION_FAILED, event.error))
+            elif verdict == Novelty.CONFLICT:
+                tally.conflicts += 1
+                tally.new_letters += 1
+                faults.append(Fault(message.line, event.id, Reason.ID_CONFLICT, id_conflict_error(event.id)))
+            elif verdict == Novelty.REPEAT:
+                tally.duplicates += 1
+            else:
+                tally.accepted += 1
+        self.report(faults)

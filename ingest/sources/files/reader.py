@@ -1,0 +1,75 @@
+"""Reads a file of any size as messages. Every command that takes a file of JSON reads it through here."""
+
+import io
+import re
+from collections.abc import Iterator
+
+from ingest.sources import encoding, splitter
+from ingest.sources.files import exports
+from ingest.sources.files.exports import Message
+from ingest.sources.files.pages import Pages
+
+# A log line or two may come first.
+_SOME_JSON = re.compile('^[ \t\r\ufeff\x1e]*+(?:\\{\\s*+(?:["}]|\\Z)|\\[\\s*+(?:[]["{]|\\Z))', re.MULTILINE)
+_SNIFFED = 1 << 16
+
+
+class Unreadable(Exception):
+    """The file cannot be read to its end. Raised after every message before that place."""
+
+    def __init__(self, line: int, problem: object) -> None:
+        super().__init__(f"line {line}: {problem}")
+
+
+class Messages(Iterator[Message]):
+    """Once they are all read, `pages` knows whether the file lacks some."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self.pages = Pages()
+        self._documents = documents(file, self.pages)
+
+    def __next__(self) -> Message:
+        line, self.pages.last_piece = next(self._documents)
+        return exports.unwrap(self.pages.last_piece, line)
+
+
+def messages(file: io.BufferedReader) -> Messages:
+    return Messages(file)
+
+
+def documents(file: io.BufferedReader, wrappers: splitter.Wrappers) -> Iterator[tuple[int, str]]:
+    """Each with the line that it starts on."""
+    text = _Text(file)
+    cutter = splitter.Cutter(text.beginning(), text)
+    try:
+        for piece in cutter.pieces(wrappers):
+            yield cutter.line, piece
+    except splitter.TooLong:
+        raise Unreadable(cutter.line, f"an event may be at most {splitter.MAX_BYTES >> 20} MiB long") from None
+    if text.damage or cutter.is_inside_an_array:
+        raise Unreadable(cutter.line, text.damage or "the file is cut off: an array is never closed")
+
+
+class _Text:
+    """Ends quietly at damage, so that the cutter still gives out what it holds."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._chunks = encoding.decode(encoding.unpack(file))
+        self.damage = ""
+
+    def __iter__(self) -> Iterator[str]:
+        try:
+            while (chunk := next(self._chunks, None)) is not None:
+                yield chunk
+        except encoding.Damaged as error:
+            self.damage = str(error)
+
+    def beginning(self) -> str:
+        """Refuses a spreadsheet or an archive, each line of which would become a dead letter."""
+        text = ""
+        for chunk in self:
+            if len(text := text + chunk) >= _SNIFFED:
+                break
+        if text.strip() and not _SOME_JSON.search(text[:_SNIFFED]):
+            raise Unreadable(1, "this is not JSON, JSON Lines or a gzip of them")
+        return text
