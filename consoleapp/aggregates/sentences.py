@@ -9,7 +9,7 @@ from consoleapp.ui.words import counted, named_span, roughly
 from ingest.aggregates.gaps import GapReport
 from ingest.aggregates.history import position
 from ingest.aggregates.verdicts import MOST_COUNTED, AggregateVerdict, Condition, Emptiness
-from ingest.models import Baseline, Decision, Event, Projection
+from ingest.models import Baseline, Event, OperatorDecision, Projection
 from ingest.ordering import partial
 from ingest.ordering.facts import Span
 from ingest.streams import Policy
@@ -47,12 +47,12 @@ class Standing:
     nearby: Sequence[Event]
     # The other applied or stale events of the current version.
     rivals: Sequence[Event]
-    choice: Decision | None
+    choice: OperatorDecision | None
     verdict: AggregateVerdict
     gap: GapReport | None
     baseline: Baseline | None
     # The latest that was accepted.
-    reset: Decision | None
+    reset: OperatorDecision | None
     # A correction that an operator asked for could not be made.
     has_failed_refold: bool
     # The destinations to which one of its deliveries is dead.

@@ -21,7 +21,17 @@ from consoleapp.ui.screens import Screen, screen
 from ingest.aggregates import corrections, gaps, missing, verdicts
 from ingest.aggregates.history import MOST_DUPLICATES, History, Stretch, position, repeats
 from ingest.destinations import actions as recovery
-from ingest.models import AuditEntry, Baseline, Decision, Delivery, Destination, Erasure, Event, Projection, Task
+from ingest.models import (
+    AuditEntry,
+    Baseline,
+    Delivery,
+    Destination,
+    Erasure,
+    Event,
+    OperatorDecision,
+    Projection,
+    Task,
+)
 from ingest.operations import history as operation_history
 from ingest.ordering.facts import Span
 from ingest.streams import Policy, configuration
@@ -142,14 +152,14 @@ def _standing(
 ) -> sentences.Standing:
     rivals, choice = [], None
     if winner and winner.version is not None:
-        twins = history.at(position(winner))[: 5 * _RIVALS]
-        rivals = [one for one in twins if one != winner and one.state in (State.APPLIED, State.STALE)]
-        choices = history.decisions(Decision.Kind.CHOOSE).filter(epoch=winner.epoch, last=winner.version)
+        same_version = history.at(position(winner))[: 5 * _RIVALS]
+        rivals = [one for one in same_version if one != winner and one.state in (State.APPLIED, State.STALE)]
+        choices = history.decisions(OperatorDecision.Kind.CHOOSE).filter(epoch=winner.epoch, last=winner.version)
         choice = choices.filter(event=winner).first()
     standing_gaps = gaps.describe(gaps.standing().filter(stream=history.stream, aggregate_id=history.id))
     verdict = verdicts.of_aggregate(history.stream, history.id)
     baseline = Baseline.objects.filter(stream=history.stream, aggregate_id=history.id).defer("state").first()
-    gap, reset = next(iter(standing_gaps), None), history.decisions(Decision.Kind.RESET).order_by("pk").last()
+    gap, reset = next(iter(standing_gaps), None), history.decisions(OperatorDecision.Kind.RESET).order_by("pk").last()
     facts = (policy, projection, winner, stretch.events, rivals, choice, verdict, gap, baseline, reset)
     return sentences.Standing(*facts, has_failed_refold, _undelivered(history, policy))
 
@@ -162,7 +172,7 @@ def _undelivered(history: History, policy: Policy | None) -> list[str]:
 
 def _history(history: History, stretch: Stretch, standing: sentences.Standing, mask: Mask) -> dict[str, Any]:
     policy, winner, events = standing.policy, standing.winner, stretch.events
-    skips = history.decisions(Decision.Kind.GIVE_UP)
+    skips = history.decisions(OperatorDecision.Kind.GIVE_UP)
     if events and events[0].version is not None:
         lowest = stretch.earlier or events[0]
         skips = skips.filter(epoch__gte=lowest.epoch).order_by("epoch", "last")

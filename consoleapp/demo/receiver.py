@@ -33,14 +33,14 @@ class Receiver(ThreadingHTTPServer):
     def __init__(self, console_url: str) -> None:
         super().__init__(("127.0.0.1", 0), _Request)
         self.url, self.console_url = f"http://127.0.0.1:{self.server_port}", console_url
-        self.is_mended = False
+        self.is_fixed = False
         self._crm_requests = itertools.count(1)
 
     def start(self) -> None:
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def fault(self, path: str, message: dict[str, Any]) -> tuple[int, str] | None:
-        if self.is_mended:
+        if self.is_fixed:
             return None
         if path == "/warehouse":
             return 401, "The access token has expired."
@@ -51,7 +51,7 @@ class Receiver(ThreadingHTTPServer):
         return None
 
     def page(self) -> str:
-        if self.is_mended:
+        if self.is_fixed:
             words = {"condition": "mended", "points": _NEXT_STEPS, "action": "break", "button": "Break it again"}
         else:
             words = {"condition": "faulty", "points": _FAULTS, "action": "mend", "button": "Mend it"}
@@ -67,7 +67,7 @@ class _Request(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.path in ("/mend", "/break"):
-            self.server.is_mended = self.path == "/mend"
+            self.server.is_fixed = self.path == "/mend"
             self._answer(303, "", {"Location": "/"})
         elif fault := self.server.fault(self.path, json.loads(body)):
             status, error = fault

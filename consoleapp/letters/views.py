@@ -10,7 +10,7 @@ from consoleapp.letters import filters, groups
 from consoleapp.ui.actions import act
 from consoleapp.ui.pagination import PAGE_SIZE
 from consoleapp.ui.screens import Screen, screen
-from ingest.deadletters import letters
+from ingest.deadletters.letters import note_cause
 from ingest.deadletters.selection import MOST_COUNTED, Listed, Selection, fates
 from ingest.models import Cause, CauseHour
 from ingest.streams import configuration
@@ -46,7 +46,7 @@ def letters(screen: Screen) -> HttpResponse:
 
 @require_POST
 def note(request: HttpRequest, pk: int) -> HttpResponse:
-    act(request, letters.note_cause, get_object_or_404(Cause, pk=pk).pk, "The note is saved.")
+    act(request, note_cause, get_object_or_404(Cause, pk=pk).pk, "The note is saved.")
     return redirect(f"{reverse('console:letters')}?cause={pk}")
 
 

@@ -20,7 +20,7 @@ from consoleapp.serve.processes import spawn
 PATIENCE_SECONDS = 60
 
 
-class Trial:
+class Preflight:
     def __init__(self, snapshot: Path, activates: bool) -> None:
         self.snapshot, self._deadline = snapshot, time.monotonic() + PATIENCE_SECONDS
         self._verdict = tempfile.TemporaryFile(dir=snapshot.parent)  # noqa: SIM115

@@ -11,7 +11,7 @@ from consoleapp.embedded import SetupError
 from consoleapp.embedded.folder import DataFolder
 from consoleapp.serve import processes
 from consoleapp.serve.children import GRACE_SECONDS, Generation, Plan
-from consoleapp.serve.preflight import Trial
+from consoleapp.serve.preflight import Preflight
 from consoleapp.serve.reload_record import ReloadRecord
 from ingest.streams import ConfigError, load
 
@@ -29,12 +29,12 @@ def take_snapshot() -> Path:
         raise SetupError(f"Cannot write to the data folder {folder.path}: {error.strerror}.") from None
 
 
-class Succession:
+class Reloader:
     def __init__(self, plan: Plan, listeners: list[socket.socket], snapshot: Path, reads_kafka: bool) -> None:
         self.plan, self.listeners = plan, listeners
         self.current = Generation(plan, listeners, snapshot, reads_kafka)
         self.is_reload_wanted = False
-        self._trial: Trial | None = None
+        self._preflight: Preflight | None = None
         # Web processes that serve until their successors can, and processes that were asked to stop.
         self._outgoing: list[processes.Child] = []
         self._leaving: list[tuple[processes.Child, float]] = []
@@ -61,8 +61,8 @@ class Succession:
             log.info("Reloaded %s, its secrets and its code.", settings.INORDER_STREAMS)
 
     def stop(self) -> None:
-        if self._trial:
-            self._trial.abandon()
+        if self._preflight:
+            self._preflight.abandon()
         for listener in self.listeners:  # or new connections would wait in them for nobody
             listener.close()
         leaving = [child for child, _ in self._leaving]
@@ -70,13 +70,13 @@ class Succession:
         self.current.close()
 
     def _reload(self) -> None:
-        if self._trial is None:
+        if self._preflight is None:
             if self.is_reload_wanted:
                 self.is_reload_wanted = False
-                self._trial = Trial(take_snapshot(), activates=bool(self.plan.workers))
-        elif self._trial.is_over():
-            trial, self._trial, old = self._trial, None, self.current
-            self.current = Generation(self.plan, self.listeners, trial.snapshot, reads_kafka=trial.conclude())
+                self._preflight = Preflight(take_snapshot(), activates=bool(self.plan.workers))
+        elif self._preflight.is_over():
+            preflight, self._preflight, old = self._preflight, None, self.current
+            self.current = Generation(self.plan, self.listeners, preflight.snapshot, reads_kafka=preflight.conclude())
             self._outgoing += old.web
             self._dismiss(old.background)
             old.close()

@@ -11,7 +11,7 @@ from consoleapp.embedded import SetupError, servers
 from consoleapp.embedded.scratch import environment
 from consoleapp.serve import schema
 from consoleapp.serve.children import Plan
-from consoleapp.serve.reloader import Succession, take_snapshot
+from consoleapp.serve.reloader import Reloader, take_snapshot
 from ingest.activation import activate
 from ingest.db import outages
 from ingest.reports import health
@@ -43,14 +43,14 @@ def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> Non
             connection.close()
             port.close()
             listeners = plan.address.listen(plan.web_processes)
-            succession = Succession(plan, listeners, snapshot, any(policy.kafka for policy in policies))
-            supervise(succession, tend_servers, on_ready, hangups)
+            reloader = Reloader(plan, listeners, snapshot, any(policy.kafka for policy in policies))
+            supervise(reloader, tend_servers, on_ready, hangups)
     except ConfigError as error:
         raise SetupError(str(error)) from None
 
 
 def supervise(
-    succession: Succession, tend_servers: Callable[[], None], on_ready: Callable[[], None], hangups: list[int]
+    reloader: Reloader, tend_servers: Callable[[], None], on_ready: Callable[[], None], hangups: list[int]
 ) -> None:
     stopping: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -61,14 +61,14 @@ def supervise(
         while not stopping:
             if hangups:
                 hangups.clear()
-                succession.is_reload_wanted = True
+                reloader.is_reload_wanted = True
             tend_servers()
-            succession.tend()
-            if not ready and succession.current.is_serving() and succession.plan.address.is_ready():
+            reloader.tend()
+            if not ready and reloader.current.is_serving() and reloader.plan.address.is_ready():
                 ready = _announced(on_ready)
             time.sleep(0.2 if ready else 0.05)
     finally:
-        succession.stop()
+        reloader.stop()
 
 
 def _announced(on_ready: Callable[[], None]) -> bool:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from consoleapp.ui.words import counted
-from ingest.sources.files.imports import Tally
+from ingest.sources.files.imports import ImportCounts
 from ingest.streams import Policy
 from ingest.values import durations
 
 
-def consequences(policy: Policy, tally: Tally, dry_run: bool) -> Iterator[str]:
+def consequences(policy: Policy, tally: ImportCounts, dry_run: bool) -> Iterator[str]:
     will = "would" if dry_run else "will"
     if not tally.total and not tally.stopped:
         yield "The file holds no events."

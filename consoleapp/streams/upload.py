@@ -13,7 +13,7 @@ from consoleapp.streams.imports import consequences
 from consoleapp.ui.screens import Screen, policy_of
 from ingest.sources import bodies, encoding
 from ingest.sources.files import reader
-from ingest.sources.files.imports import Fault, Import, Tally
+from ingest.sources.files.imports import Fault, Import, ImportCounts
 from ingest.streams import Policy
 from ingest.values.errors import BadRequest
 
@@ -30,7 +30,7 @@ class TooLarge(BadRequest):
 @dataclass(frozen=True)
 class Result:
     dry_run: bool
-    tally: Tally
+    tally: ImportCounts
     faults: list[Fault]
     consequences: list[str]
 

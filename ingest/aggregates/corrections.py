@@ -5,7 +5,7 @@ from django.db.models import Q
 
 from ingest import audit
 from ingest.deadletters import steps
-from ingest.models import Decision, Event, Projection, RemovedEvent, Task
+from ingest.models import Event, OperatorDecision, Projection, RemovedEvent, Task
 from ingest.ordering import partial
 from ingest.store import tasks
 from ingest.streams import configuration
@@ -24,7 +24,7 @@ def choose(pk: int, actor: str, note: str = "") -> None:
         raise Conflict("A higher version has come, so this tie no longer decides the state.")
     if live.deleted and not event.deleted:
         raise Conflict("A delete always wins its tie. An admin can discard the delete instead.")
-    steps.decide(Decision.Kind.CHOOSE, [event], actor)
+    steps.decide(OperatorDecision.Kind.CHOOSE, [event], actor)
     tasks.decide_again([event], Trigger.CHOICE)
 
 

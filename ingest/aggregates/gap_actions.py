@@ -6,7 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from ingest import audit
-from ingest.models import Decision, Event, Gap, Stream
+from ingest.models import Event, Gap, OperatorDecision, Stream
 from ingest.ordering import spans
 from ingest.ordering.facts import Blockage, Span
 from ingest.ordering.sequence import waiting_detail
@@ -40,9 +40,10 @@ def lock(pks: list[int], action: str) -> list[Gap]:
 
 def give_up(gaps: list[Gap], actor: str) -> None:
     Gap.objects.filter(pk__in=[gap.pk for gap in gaps]).update(skipped=True)
-    made = {"kind": Decision.Kind.GIVE_UP, "actor": actor, "at": timezone.now()}
-    Decision.objects.bulk_create(
-        Decision(stream=gap.stream, aggregate_id=gap.aggregate_id, **made, **_span(gap)._asdict()) for gap in gaps
+    made = {"kind": OperatorDecision.Kind.GIVE_UP, "actor": actor, "at": timezone.now()}
+    OperatorDecision.objects.bulk_create(
+        OperatorDecision(stream=gap.stream, aggregate_id=gap.aggregate_id, **made, **_span(gap)._asdict())
+        for gap in gaps
     )
     for stream in {gap.stream for gap in gaps}:
         tasks.look_again(stream, [gap.aggregate_id for gap in gaps if gap.stream == stream])
@@ -52,14 +53,14 @@ def wait_longer(gaps: list[Gap], by: timedelta) -> None:
     now = timezone.now()
     for stream in Stream.objects.filter(name__in={gap.stream for gap in gaps}):
         own = [gap for gap in gaps if gap.stream == stream.name]
-        lines = {
-            gap.aggregate_id: moves.Line(
+        starts = {
+            gap.aggregate_id: moves.Parked(
                 (gap.epoch or 0, gap.first), waiting_detail(Blockage(GapState.OPEN, _span(gap)))
             )
             for gap in own
             if gap.state == GapState.TIMED_OUT
         }
-        moves.park_lines(stream.name, lines, now)
+        moves.park_again(stream.name, starts, now)
         already_due = now - durations.parse(stream.policy["gap_timeout"])
         for gap in own:
             gap.state, gap.clock_started_at = GapState.OPEN, max(gap.clock_started_at, already_due) + by

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ingest.apply.queries import IN_LINE
+from ingest.apply.queries import IS_WAITING
 from ingest.db import sql
 from ingest.models import Gap, Stream
 from ingest.ordering import spans
@@ -18,7 +18,7 @@ from ingest.values.lifecycle import UNJUDGED, GapState
 from ingest.values.versions import Version, decode
 
 # How far into one aggregate's line a report looks.
-LONGEST_LINE = 1000
+MOST_PARKED = 1000
 _MID_HISTORY = 20
 
 _GAPS = sql.Rows("wanted", "id int8, stream text, aggregate_id text, is_held bool")
@@ -31,17 +31,17 @@ _DETAILS = f"""
     ) AS now ON true, LATERAL (
         SELECT array_agg(epoch), array_agg(version), array_agg(state = 'parked' OR reason = 'gap_timeout') FROM (
             SELECT epoch, version, state, reason FROM ingest_event
-            WHERE {_OF_GAP} AND (epoch, version) > (coalesce(now.epoch, -1), coalesce(now.version, '')) AND {IN_LINE}
-            ORDER BY epoch, version LIMIT {LONGEST_LINE + 1}
+            WHERE {_OF_GAP} AND (epoch, version) > (coalesce(now.epoch, -1), coalesce(now.version, '')) AND {IS_WAITING}
+            ORDER BY epoch, version LIMIT {MOST_PARKED + 1}
         ) AS first
     ) AS line, LATERAL (
-        SELECT array_agg(epoch), array_agg(first), array_agg(last) FROM ingest_decision
+        SELECT array_agg(epoch), array_agg(first), array_agg(last) FROM ingest_operatordecision
         WHERE {_OF_GAP} AND kind = 'give_up' AND (epoch, last) > (coalesce(now.epoch, -1), coalesce(now.version, ''))
     ) AS given_up, LATERAL (
         SELECT count(*) FROM (
             SELECT FROM ingest_event
             WHERE {_OF_GAP} AND wanted.is_held AND state IN ('retrying', 'parked', 'dead') AND reason = '{UNJUDGED}'
-            LIMIT {LONGEST_LINE + 1}
+            LIMIT {MOST_PARKED + 1}
         ) AS first
     ) AS unjudged
 """
@@ -97,18 +97,18 @@ def _report(
     given_up = [Span(e, decode(a), decode(b)) for e, a, b in zip(*(array or () for array in arrays[3:]), strict=True)]
     after = None if epoch is None else (epoch, decode(version))
     holes: list[Span] = []
-    for position, _ in line[:LONGEST_LINE]:
+    for position, _ in line[:MOST_PARKED]:
         holes += spans.missing_between(after, position, policy["first_version"], given_up)
         after = position
-    waiting = [position for position, waits in line[:LONGEST_LINE] if waits]
+    waiting = [position for position, waits in line[:MOST_PARKED] if waits]
     return GapReport(
         gap=gap,
         current=decode(version),
         current_epoch=epoch or 0,
         holes=holes,
         waiting=spans.runs(waiting),
-        unjudged=min(unjudged, LONGEST_LINE),
-        waiting_count=len(waiting) + min(unjudged, LONGEST_LINE),
-        more=max(len(line), unjudged) > LONGEST_LINE,
+        unjudged=min(unjudged, MOST_PARKED),
+        waiting_count=len(waiting) + min(unjudged, MOST_PARKED),
+        more=max(len(line), unjudged) > MOST_PARKED,
         deadline=None if gap.epoch is None else gap.clock_started_at + durations.parse(policy["gap_timeout"]),
     )

@@ -10,7 +10,7 @@ from django.db.models import Max, Q, QuerySet
 
 from ingest.db import sql
 from ingest.destinations import outbox
-from ingest.models import Decision, Delivery, Event
+from ingest.models import Delivery, Event, OperatorDecision
 from ingest.ordering.facts import Position
 from ingest.streams import Policy
 from ingest.values.versions import encode
@@ -81,8 +81,8 @@ class History:
     def at(self, where: Position) -> QuerySet[Event]:
         return self.events.filter(epoch=where[0], version=where[1])
 
-    def decisions(self, kind: Decision.Kind) -> QuerySet[Decision]:
-        return Decision.objects.filter(**self._of, kind=kind).order_by("-epoch", "-last", "-id")
+    def decisions(self, kind: OperatorDecision.Kind) -> QuerySet[OperatorDecision]:
+        return OperatorDecision.objects.filter(**self._of, kind=kind).order_by("-epoch", "-last", "-id")
 
     def deliveries(self, policy: Policy | None, events: Sequence[Event]) -> list[Delivery]:
         """Of its state and of these events, newest first. Those that stand in the way are among them, however old."""

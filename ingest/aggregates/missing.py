@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from django.db.models import QuerySet
 
 from ingest.aggregates.gaps import GapReport
-from ingest.apply.queries import IN_LINE
+from ingest.apply.queries import IS_WAITING
 from ingest.db import sql
-from ingest.models import Decision, Gap, Stream
+from ingest.models import Gap, OperatorDecision, Stream
 from ingest.ordering import spans
 from ingest.ordering.facts import Span
 from ingest.values.versions import decode, encode
@@ -34,11 +34,11 @@ _CURRENT = f"""
           AND version IS NOT NULL LIMIT 1
     ) AS now
 """
-_LINES = sql.Rows("wanted", "id int8, stream text, aggregate_id text, epoch int8, version text")
-_LINE = f"""
-    SELECT wanted.id, line.* FROM {_LINES}, LATERAL (
+_STARTS = sql.Rows("wanted", "id int8, stream text, aggregate_id text, epoch int8, version text")
+_PARKED = f"""
+    SELECT wanted.id, line.* FROM {_STARTS}, LATERAL (
         SELECT epoch, version FROM ingest_event
-        WHERE {_OF_GAP} AND (epoch, version) > (wanted.epoch, wanted.version) AND {IN_LINE}
+        WHERE {_OF_GAP} AND (epoch, version) > (wanted.epoch, wanted.version) AND {IS_WAITING}
         ORDER BY epoch, version LIMIT {STEP}
     ) AS line ORDER BY 1, 2, 3
 """
@@ -70,9 +70,9 @@ def _ranges(gaps: dict[int, Gap], first_versions: dict[str, int]) -> Iterator[tu
     rows = sql.run(_CURRENT, _STANDING([(gap.pk, gap.stream, gap.aggregate_id) for gap in gaps.values()]))
     reached = dict.fromkeys(gaps, (-1, 0)) | {pk: (epoch, decode(version)) for pk, epoch, version in rows}
     while reached:
-        lines = [(pk, gaps[pk].stream, gaps[pk].aggregate_id, at[0], encode(at[1])) for pk, at in reached.items()]
+        starts = [(pk, gaps[pk].stream, gaps[pk].aggregate_id, at[0], encode(at[1])) for pk, at in reached.items()]
         read = dict.fromkeys(reached, 0)
-        for pk, epoch, version in sql.run(_LINE, _LINES(lines)):
+        for pk, epoch, version in sql.run(_PARKED, _STARTS(starts)):
             gap, position = gaps[pk], (epoch, decode(version))
             skipped = given_up.get((gap.stream, gap.aggregate_id), [])
             for span in spans.missing_between(reached[pk], position, first_versions[gap.stream], skipped):
@@ -84,6 +84,6 @@ def _ranges(gaps: dict[int, Gap], first_versions: dict[str, int]) -> Iterator[tu
 def _given_up(gaps: list[Gap]) -> dict[tuple[str, str], list[Span]]:
     subjects = {"stream__in": {gap.stream for gap in gaps}, "aggregate_id__in": [gap.aggregate_id for gap in gaps]}
     found: dict[tuple[str, str], list[Span]] = {}
-    for one in Decision.objects.filter(kind=Decision.Kind.GIVE_UP, **subjects):
+    for one in OperatorDecision.objects.filter(kind=OperatorDecision.Kind.GIVE_UP, **subjects):
         found.setdefault((one.stream, one.aggregate_id), []).append(Span(one.epoch, one.first, one.last))
     return found

@@ -13,7 +13,7 @@ from django.db.models import Q, QuerySet
 
 from ingest.aggregates import gaps
 from ingest.aggregates.history import History, position
-from ingest.models import Baseline, Decision, Event, Gap, Projection, RemovedEvent, Task
+from ingest.models import Baseline, Event, Gap, OperatorDecision, Projection, RemovedEvent, Task
 from ingest.ordering import spans
 from ingest.ordering.facts import Position, Span
 from ingest.streams import Policy, configuration
@@ -164,7 +164,7 @@ def _condition(history: History, gap: Gap | None, is_failing: bool, projection: 
 
 
 def _given_up(history: History, floor: Position | None, taken_out: list[Span]) -> Iterator[GivenUp]:
-    decisions = iter(history.decisions(Decision.Kind.GIVE_UP)[:MOST_COUNTED])
+    decisions = iter(history.decisions(OperatorDecision.Kind.GIVE_UP)[:MOST_COUNTED])
     # Taking an event out also gives up its version, which is listed as withdrawn instead.
     listed = list(taken_out)
     while some := [GivenUp(Span(one.epoch, one.first, one.last), one.actor) for one in islice(decisions, MOST_SPANS)]:

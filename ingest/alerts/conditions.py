@@ -16,7 +16,7 @@ _LAST_HEARD = counts.last_at("s.name", counts.HTTP, counts.DIRECT)
 CONDITIONS = {
     Alert.Kind.DEAD_LETTERS: """
         SELECT stream, split_part(name, '@', 2), '' FROM (
-            SELECT stream, name, amount FROM ingest_total UNION ALL SELECT stream, name, amount FROM ingest_tally
+            SELECT stream, name, amount FROM ingest_total UNION ALL SELECT stream, name, amount FROM ingest_counterdelta
         ) AS counts
         WHERE split_part(name, '@', 1) = 'state:dead' GROUP BY 1, 2 HAVING sum(amount) > 0
     """,

@@ -28,7 +28,7 @@ _started: dict[int, Thread] = {}
 
 
 def start(*, on_duty: bool = False) -> None:
-    thread = Thread(target=Lookout(on_duty).run, name="lookout", daemon=True)
+    thread = Thread(target=Watchdog(on_duty).run, name="lookout", daemon=True)
     if _started.setdefault(os.getpid(), thread) is thread or on_duty:
         thread.start()
     if on_duty:
@@ -42,7 +42,7 @@ def start_in_host() -> None:
         transaction.on_commit(start)
 
 
-class Lookout:
+class Watchdog:
     def __init__(self, on_duty: bool) -> None:
         self._on_duty, self._roll_call = on_duty, liveness.RollCall()
         self._outdated = outdated.Notice()

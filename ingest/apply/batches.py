@@ -89,5 +89,5 @@ def run(batch: Batch) -> None:
         aggregate.revision_floor = batch.revision_floor
     with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
         projector = BatchProjector(batch, loaded.payloads, limit)
-        turns = [ordering.decide(policy, aggregate, projector, now) for aggregate in loaded.aggregates.values()]
-    writer.write(loaded, turns, timezone.now())
+        decisions = [ordering.decide(policy, aggregate, projector, now) for aggregate in loaded.aggregates.values()]
+    writer.write(loaded, decisions, timezone.now())

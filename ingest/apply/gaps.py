@@ -6,10 +6,10 @@ from typing import Any
 
 from ingest.apply.loader import StoredGap
 from ingest.db import sql
-from ingest.models import Decision
+from ingest.models import OperatorDecision
+from ingest.ordering.decision import Decision
 from ingest.ordering.facts import Blockage, Span
 from ingest.ordering.sequence import waiting_detail
-from ingest.ordering.turn import Turn
 from ingest.store import moves
 from ingest.values.lifecycle import GapState, Reason
 from ingest.values.versions import encode
@@ -40,41 +40,43 @@ _UPDATE = f"""
 """
 
 
-def write(stream: str, turns: list[Turn], stored: Mapping[str, StoredGap], now: datetime) -> None:
+def write(stream: str, decisions: list[Decision], stored: Mapping[str, StoredGap], now: datetime) -> None:
     """Runs after the batch's verdicts are written, so that it sees what still waits."""
     closed: list[int] = []
     opened: list[tuple[Any, ...]] = []
     kept: dict[int, tuple[Any, ...]] = {}
-    entering: dict[GapState, dict[str, moves.Line]] = {state: {} for state in GapState}
-    for turn in turns:
-        id, before, after = turn.aggregate.id, turn.aggregate.blockage, turn.blockage
-        if before == after and not turn.restarts_clock:
+    entering: dict[GapState, dict[str, moves.Parked]] = {state: {} for state in GapState}
+    for decision in decisions:
+        id, before, after = decision.aggregate.id, decision.aggregate.blockage, decision.blockage
+        if before == after and not decision.restarts_clock:
             continue
         if before and _identity(before) != _identity(after):
             closed.append(stored[id].pk)
         if after:
             epoch, first, last = after.missing or (None, None, None)
-            clock = now if turn.restarts_clock else stored[id].clock_started_at if before else None
+            clock = now if decision.restarts_clock else stored[id].clock_started_at if before else None
             row = (id, after.state, epoch, encode(first), encode(last), after.holder_pk, clock)
             if _identity(before) == _identity(after):
                 kept[stored[id].pk] = row
             else:
                 opened.append(row)
             if before is None or before.state != after.state:
-                entering[after.state][id] = moves.Line(turn.current and turn.current.position, waiting_detail(after))
+                entering[after.state][id] = moves.Parked(
+                    decision.current and decision.current.position, waiting_detail(after)
+                )
     if closed:
         sql.run(_CLOSE, {"now": now, "ids": sql.Array("int8", closed)})
     if kept:
         sql.run(_UPDATE, {"ids": sql.Array("int8", list(kept))} | _GAPS(list(kept.values())))
     if opened:
         sql.run(_OPEN, {"stream": stream, "now": now} | _GAPS(opened))
-    moves.time_out_lines(stream, entering[GapState.TIMED_OUT], now)
-    moves.park_lines(stream, entering[GapState.HELD], now)
-    made = {"stream": stream, "kind": Decision.Kind.GIVE_UP, "at": now}
-    Decision.objects.bulk_create(
-        Decision(**made, aggregate_id=turn.aggregate.id, actor=actor, **span._asdict())
-        for turn in turns
-        for actor, given_up in (("", turn.skipped), (_WITHDRAWER, _withdrawn(turn)))
+    moves.time_out_parked(stream, entering[GapState.TIMED_OUT], now)
+    moves.park_again(stream, entering[GapState.HELD], now)
+    made = {"stream": stream, "kind": OperatorDecision.Kind.GIVE_UP, "at": now}
+    OperatorDecision.objects.bulk_create(
+        OperatorDecision(**made, aggregate_id=decision.aggregate.id, actor=actor, **span._asdict())
+        for decision in decisions
+        for actor, given_up in (("", decision.skipped), (_WITHDRAWER, _withdrawn(decision)))
         for span in given_up
     )
 
@@ -84,9 +86,9 @@ def _identity(blockage: Blockage | None) -> object:
     return blockage and (blockage.missing[:2] if blockage.missing else blockage.state)
 
 
-def _withdrawn(turn: Turn) -> list[Span]:
+def _withdrawn(decision: Decision) -> list[Span]:
     """A sequence must not wait for a withdrawn version, should a replay take its position back."""
-    if turn.policy.ordering != "sequence":
+    if decision.policy.ordering != "sequence":
         return []
-    gone = (e for e in turn.aggregate.arrivals if e.reason == Reason.WITHDRAWN and isinstance(e.version, int))
+    gone = (e for e in decision.aggregate.arrivals if e.reason == Reason.WITHDRAWN and isinstance(e.version, int))
     return [Span(event.epoch, *event.position[1:] * 2) for event in gone]

@@ -7,8 +7,8 @@ from ingest.apply import failed_corrections, loader
 from ingest.apply.claims import LEASE_MARGIN, Batch
 from ingest.db import sql
 from ingest.models import Task
+from ingest.ordering.decision import charge
 from ingest.ordering.facts import Failure
-from ingest.ordering.turn import charge
 from ingest.store import moves, tasks
 from ingest.streams import Policy
 from ingest.values.lifecycle import State, Trigger

@@ -10,7 +10,7 @@ from ingest.apply import prefetch, queries
 from ingest.apply.claims import MAX_BYTES, Batch
 from ingest.apply.payloads import Payloads
 from ingest.db import sql
-from ingest.models import Decision
+from ingest.models import OperatorDecision
 from ingest.ordering import partial
 from ingest.ordering.facts import Aggregate, Blockage, Event, Removed, Snapshot, Span
 from ingest.ordering.resets import epoch_of
@@ -22,8 +22,8 @@ from ingest.values.versions import decode, encode
 # Sorts before every stored (epoch, version).
 _START = (-1, "")
 # How many waiting events a batch loads for one aggregate, and about how many for all together.
-LONGEST_LINE = 1000
-_ALL_LINES = 25_000
+MOST_PARKED = 1000
+_ALL_PARKED = 25_000
 _TRIGGERS = {str(trigger): trigger for trigger in Trigger}
 _DUE_IN: dict[str, tuple[State, ...]] = {
     Trigger.RETRY: (State.RETRYING,),
@@ -60,13 +60,13 @@ class Loaded:
             self._place_in_epochs(arrivals)
             self._load_holds(arrivals)
         if self.policy.ordering != "none":
-            self._load_twins(arrivals)
+            self._load_same_version(arrivals)
             self._load_past([event for event in arrivals if _reaches_back(self.aggregates[event.aggregate_id], event)])
         for task in self.batch.tasks:
             if task.trigger == Trigger.BASELINE:
                 self.aggregates[task.aggregate_id].is_rebased = True
         if self.policy.ordering == "sequence":
-            self._load_lines()
+            self._load_parked()
         self.payloads.prefetch(prefetch.payloads(self.policy, self.aggregates.values()))
 
     def _event(self, row: tuple[Any, ...]) -> Event:
@@ -111,24 +111,28 @@ class Loaded:
             if epoch != event.epoch and event.state == State.PENDING:
                 event.epoch = self.new_epochs[event.pk] = epoch
 
-    def _load_twins(self, arrivals: list[Event]) -> None:
+    def _load_same_version(self, arrivals: list[Event]) -> None:
         holders = {id: aggregate.current.event_pk for id, aggregate in self.aggregates.items() if aggregate.current}
 
         def positions(events: list[Event]) -> dict[str, Any]:
             rows = {(e.aggregate_id, e.epoch, encode(e.version), holders.get(e.aggregate_id) or 0) for e in events}
             return self._stream | queries.POSITIONS(list(rows))
 
-        for row in sql.run(queries.TWINS, positions(arrivals)):
-            twin = self._event(row)
-            self.aggregates[twin.aggregate_id].twins.append(twin)
+        for row in sql.run(queries.SAME_VERSION, positions(arrivals)):
+            other = self._event(row)
+            self.aggregates[other.aggregate_id].same_version.append(other)
         if contested := [
-            event for event in arrivals if self.aggregates[event.aggregate_id].twins or event.trigger != Trigger.FIRST
+            event
+            for event in arrivals
+            if self.aggregates[event.aggregate_id].same_version or event.trigger != Trigger.FIRST
         ]:
             self._note(sql.run(queries.DECISIONS_AT, positions(contested)))
         # A tie of any version may lie under a partial snapshot, or be what a withdrawal falls back to.
         ids = [event.aggregate_id for event in arrivals if event.trigger == Trigger.WITHDRAWAL]
         if self.policy.has_ties and (ids := list(self.aggregates) if partial.is_used(self.policy) else ids):
-            self._note(sql.run(queries.DECISIONS_AHEAD, self._stream | queries.LINES([(id, *_START, 0) for id in ids])))
+            self._note(
+                sql.run(queries.DECISIONS_AHEAD, self._stream | queries.STARTS([(id, *_START, 0) for id in ids]))
+            )
 
     def _load_past(self, late: list[Event]) -> None:
         """What only the events at or below their aggregate's version need."""
@@ -146,9 +150,9 @@ class Loaded:
 
     def _note(self, decisions: list[Any]) -> None:
         for id, number, kind, epoch, first, last, event_pk in sorted(decisions, key=itemgetter(1)):
-            if kind == Decision.Kind.CHOOSE:
+            if kind == OperatorDecision.Kind.CHOOSE:
                 self.aggregates[id].chosen[event_pk] = number
-            elif kind == Decision.Kind.NO_RESET:
+            elif kind == OperatorDecision.Kind.NO_RESET:
                 self.aggregates[id].no_reset.add(event_pk)
             else:
                 self.aggregates[id].given_up.append(Span(epoch, decode(first), decode(last)))
@@ -179,21 +183,21 @@ class Loaded:
             aggregate.first_pending = (pending_epoch, decode(pending_version)) if pending_version else None
             self.gaps[id] = StoredGap(gap_pk, clock_started_at)
 
-    def _load_lines(self) -> None:
+    def _load_parked(self) -> None:
         """A line that cannot move is loaded only as far as its first event, so parked events cost nothing."""
         asked = {task.aggregate_id for task in self.batch.tasks if task.trigger != Trigger.FIRST}
         movers = asked | {id for id, aggregate in self.aggregates.items() if _may_move(aggregate)}
-        longest = min(LONGEST_LINE, _ALL_LINES // max(len(movers), 1))
+        longest = min(MOST_PARKED, _ALL_PARKED // max(len(movers), 1))
         lengths = {id: longest if id in movers else 1 for id in self.aggregates}
         rows = [(id, *_stored_position(aggregate), lengths[id] + 1) for id, aggregate in self.aggregates.items()]
-        params = self._stream | queries.LINES(rows)
-        for row in sql.run(queries.LINE, params):
+        params = self._stream | queries.STARTS(rows)
+        for row in sql.run(queries.PARKED, params):
             aggregate = self.aggregates[row[2]]
-            line, event = aggregate.line, self._event(row)
+            parked, event = aggregate.parked, self._event(row)
             # The events of one version are loaded together or not at all.
-            if len(line) < lengths[aggregate.id] or event.position == line[-1].position:
-                line.append(event)
-            aggregate.line_is_cut = len(line) > lengths[aggregate.id] or line[-1] is not event
+            if len(parked) < lengths[aggregate.id] or event.position == parked[-1].position:
+                parked.append(event)
+            aggregate.has_more_parked = len(parked) > lengths[aggregate.id] or parked[-1] is not event
         # An event below a baseline may be one that was given up long ago.
         below = {
             id
@@ -201,7 +205,7 @@ class Loaded:
             if one.floor and any(e.version is not None and e.position <= one.floor for e in one.arrivals)
         }
         rows = [(row[0], *_START, 0) if row[0] in below else row for row in rows]
-        self._note(sql.run(queries.DECISIONS_AHEAD, self._stream | queries.LINES(rows)))
+        self._note(sql.run(queries.DECISIONS_AHEAD, self._stream | queries.STARTS(rows)))
 
     def _for_all(self, statement: str, params: dict[str, Any]) -> list[Any]:
         return sql.run(statement, self._stream | params | queries.AGGREGATES([(id,) for id in self.aggregates]))

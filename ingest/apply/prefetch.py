@@ -18,10 +18,10 @@ def payloads(policy: Policy, aggregates: Iterable[Aggregate]) -> Iterator[Event]
             continue
         yield from aggregate.arrivals
         if policy.has_ties:
-            yield from aggregate.twins
+            yield from aggregate.same_version
         if aggregate.head:
             yield aggregate.head
-        if aggregate.line:
+        if aggregate.parked:
             yield from _released(aggregate, policy.first_version)
 
 
@@ -37,7 +37,7 @@ def _rising(aggregate: Aggregate) -> Iterator[Event]:
 
 def _released(aggregate: Aggregate, first_version: int) -> Iterator[Event]:
     skips = {span.first: span.last + 1 for span in aggregate.given_up}
-    waiting = {event.version: event for event in [*aggregate.line, *aggregate.arrivals]}
+    waiting = {event.version: event for event in [*aggregate.parked, *aggregate.arrivals]}
     reached: Any = aggregate.current and aggregate.current.version
     version = first_version if reached is None else reached + 1
     while version in waiting or version in skips:

@@ -21,7 +21,7 @@ EVENT = (
 _OF_AGGREGATE = "stream = %(stream)s AND aggregate_id = wanted.aggregate_id"
 # Unreadable events, unclaimed ids and what no rule has looked at are no part of an aggregate's history.
 _IN_HISTORY = "fingerprint IS NOT NULL AND reason NOT IN ('id_conflict', 'unjudged')"
-IN_LINE = f"""
+IS_WAITING = f"""
     state IN ('retrying', 'parked', 'dead') AND {_IN_HISTORY} AND version IS NOT NULL
     AND reason NOT IN ('version_conflict', 'version_reset', 'arrived_after_skip')
 """
@@ -75,7 +75,7 @@ GAPS = f"""
 """
 
 POSITIONS = sql.Rows("wanted", "aggregate_id text, epoch int8, version text, holder int8")
-TWINS = f"""
+SAME_VERSION = f"""
     SELECT found.* FROM {POSITIONS}, LATERAL (
         SELECT * FROM (
             SELECT {EVENT} FROM ingest_event
@@ -89,17 +89,17 @@ TWINS = f"""
     ) AS found
 """
 
-LINES = sql.Rows("wanted", "aggregate_id text, epoch int8, version text, length int8")
-LINE = f"""
-    SELECT found.* FROM {LINES}, LATERAL (
+STARTS = sql.Rows("wanted", "aggregate_id text, epoch int8, version text, length int8")
+PARKED = f"""
+    SELECT found.* FROM {STARTS}, LATERAL (
         SELECT {EVENT} FROM ingest_event
-        WHERE {_OF_AGGREGATE} AND (epoch, version) > (wanted.epoch, wanted.version) AND {IN_LINE}
+        WHERE {_OF_AGGREGATE} AND (epoch, version) > (wanted.epoch, wanted.version) AND {IS_WAITING}
         ORDER BY epoch, version FETCH FIRST (wanted.length) ROWS WITH TIES
     ) AS found
 """
 DECISIONS_AHEAD = f"""
-    SELECT wanted.aggregate_id, found.* FROM {LINES}, LATERAL (
-        SELECT id, kind, epoch, first, last, event_id FROM ingest_decision
+    SELECT wanted.aggregate_id, found.* FROM {STARTS}, LATERAL (
+        SELECT id, kind, epoch, first, last, event_id FROM ingest_operatordecision
         WHERE {_OF_AGGREGATE} AND (epoch, last) > (wanted.epoch, wanted.version) AND kind <> 'reset' OFFSET 0
     ) AS found
 """
@@ -118,7 +118,7 @@ REMOVED = f"""
 
 DECISIONS_AT = f"""
     SELECT wanted.aggregate_id, found.* FROM {POSITIONS}, LATERAL (
-        SELECT id, kind, epoch, first, last, event_id FROM ingest_decision
+        SELECT id, kind, epoch, first, last, event_id FROM ingest_operatordecision
         WHERE {_OF_AGGREGATE} AND epoch = wanted.epoch AND last = wanted.version AND kind <> 'give_up' OFFSET 0
     ) AS found
 """

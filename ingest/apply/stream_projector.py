@@ -121,7 +121,7 @@ class BatchProjector(StreamProjector):
         self._calls = self._bytes = 0
         self._began = self._renewed = time.monotonic()
         self._shared = len({task.aggregate_id for task in batch.tasks}) > 1
-        self._turn_began: dict[str, float] = {}
+        self._aggregate_began: dict[str, float] = {}
 
     def has_time_for(self, event: Event) -> bool:
         batch = self._batch
@@ -131,7 +131,7 @@ class BatchProjector(StreamProjector):
         if batch.limit < MAX_EVENTS and self._calls >= batch.limit:
             return False
         now = time.monotonic()
-        if self._shared and now - self._turn_began.get(event.aggregate_id, now) > SHARE_SECONDS:
+        if self._shared and now - self._aggregate_began.get(event.aggregate_id, now) > SHARE_SECONDS:
             return False
         # Each event's resulting state is kept until the write, for its deliveries.
         return not self._calls or (now - self._began < BUDGET_SECONDS and self._bytes < 2 * MAX_BYTES)
@@ -143,7 +143,7 @@ class BatchProjector(StreamProjector):
             leases.renew(self._batch)
             self._renewed = now
         self._calls += 1
-        self._turn_began.setdefault(event.aggregate_id, now)
+        self._aggregate_began.setdefault(event.aggregate_id, now)
         state = super().project(state, event, below)
         self._bytes += len(state)
         return state

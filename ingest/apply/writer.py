@@ -8,8 +8,8 @@ from ingest.apply.loader import Loaded
 from ingest.db import sql
 from ingest.destinations import outbox
 from ingest.models import Event
+from ingest.ordering.decision import Decision
 from ingest.ordering.facts import Snapshot
-from ingest.ordering.turn import Turn
 from ingest.store import moves, tasks
 from ingest.streams import Policy
 from ingest.values.lifecycle import UNJUDGED, State, Trigger
@@ -55,64 +55,68 @@ class GuardRefused(Exception):
     pass
 
 
-def write(loaded: Loaded, turns: list[Turn], now: datetime) -> None:
-    with sql.brief(sum(len(turn.verdicts) for turn in turns) + len(loaded.batch.tasks)):
-        _write(loaded, turns, now)
+def write(loaded: Loaded, decisions: list[Decision], now: datetime) -> None:
+    with sql.brief(sum(len(decision.verdicts) for decision in decisions) + len(loaded.batch.tasks)):
+        _write(loaded, decisions, now)
 
 
-def _write(loaded: Loaded, turns: list[Turn], now: datetime) -> None:
+def _write(loaded: Loaded, decisions: list[Decision], now: datetime) -> None:
     batch, policy = loaded.batch, loaded.policy
     if not leases.end(batch.lease_pk):
         raise moves.Overtaken
     if loaded.new_epochs:
         Event.objects.bulk_update([Event(pk=pk, epoch=epoch) for pk, epoch in loaded.new_epochs.items()], ["epoch"])
-    moves.record(policy.name, [verdict for turn in turns for verdict in turn.verdicts], now, policy.retry)
-    write_projections(batch, turns, now)
-    gaps.write(policy.name, turns, loaded.gaps, now)
-    if freed := [turn.aggregate.id for turn in turns if turn.aggregate.has_unjudged and not turn.reset_pk]:
+    moves.record(policy.name, [verdict for decision in decisions for verdict in decision.verdicts], now, policy.retry)
+    write_projections(batch, decisions, now)
+    gaps.write(policy.name, decisions, loaded.gaps, now)
+    if freed := [
+        decision.aggregate.id for decision in decisions if decision.aggregate.has_unjudged and not decision.reset_pk
+    ]:
         tasks.requeue(
             policy.name, Event.objects.filter(aggregate_id__in=freed, state=State.PARKED, reason=UNJUDGED), now
         )
-    failed_corrections.tell(policy.name, [(t.aggregate.id, pk) for t in turns for pk in t.failed_corrections], now)
-    _fill_outbox(policy, turns, now)
-    _finish_tasks(batch, turns)
+    failed_corrections.tell(policy.name, [(t.aggregate.id, pk) for t in decisions for pk in t.failed_corrections], now)
+    _fill_outbox(policy, decisions, now)
+    _finish_tasks(batch, decisions)
 
 
-def write_projections(batch: Batch, turns: list[Turn], now: datetime) -> None:
+def write_projections(batch: Batch, decisions: list[Decision], now: datetime) -> None:
     params = {"stream": batch.policy.name, "generation": batch.generation, "now": now}
-    rows = [(id, new.epoch, encode(new.version), *new[2:]) for id, new in _changed(turns)]
-    may_lower = sql.Array("text", [turn.aggregate.id for turn in turns if turn.may_lower])
+    rows = [(id, new.epoch, encode(new.version), *new[2:]) for id, new in _changed(decisions)]
+    may_lower = sql.Array("text", [decision.aggregate.id for decision in decisions if decision.may_lower])
     if rows and sql.run(_PROJECT, params | {"may_lower": may_lower} | _SNAPSHOTS(rows))[0][0] != len(rows):
         raise GuardRefused("The stored projection is newer than the one that this batch would write.")
     # An event that loses a tie changes no state, but may make the tie blind.
     if ties := [
         (t.aggregate.id, t.current.tied)
-        for t in turns
+        for t in decisions
         if t.current and t.current is not t.aggregate.current and not t.changed
     ]:
         sql.run(_MARK_TIES, params | _TIES(ties))
 
 
-def _changed(turns: list[Turn]) -> list[tuple[str, Snapshot]]:
-    return [(turn.aggregate.id, turn.current) for turn in turns if turn.current and turn.changed]
+def _changed(decisions: list[Decision]) -> list[tuple[str, Snapshot]]:
+    return [
+        (decision.aggregate.id, decision.current) for decision in decisions if decision.current and decision.changed
+    ]
 
 
-def _fill_outbox(policy: Policy, turns: list[Turn], now: datetime) -> None:
+def _fill_outbox(policy: Policy, decisions: list[Decision], now: datetime) -> None:
     for destination in policy.sends_to:
         if destination.send == "state":
-            outbox.add_states(destination, _changed(turns), now)
+            outbox.add_states(destination, _changed(decisions), now)
         else:
-            outbox.add_events(destination, [finished for turn in turns for finished in turn.finished], now)
+            outbox.add_events(destination, [finished for decision in decisions for finished in decision.finished], now)
 
 
-def _finish_tasks(batch: Batch, turns: list[Turn]) -> None:
-    postponed = {event.pk for turn in turns for event in turn.postponed}
+def _finish_tasks(batch: Batch, decisions: list[Decision]) -> None:
+    postponed = {event.pk for decision in decisions for event in decision.postponed}
     done = [task.id for task in batch.tasks if task.event_pk not in postponed]
     # A batch that was narrowed after a crash widens again step by step, or a long line would crash it at every event.
     limit = 2 * batch.limit if 2 * batch.limit < MAX_EVENTS else None
     sequels = [
-        (turn.aggregate.id, *((event.pk, event.size) if (event := turn.resume_with) else (None, 0)), limit)
-        for turn in turns
-        if turn.unfinished
+        (decision.aggregate.id, *((event.pk, event.size) if (event := decision.resume_with) else (None, 0)), limit)
+        for decision in decisions
+        if decision.unfinished
     ]
     sql.run(_FINISH, {"stream": batch.policy.name, "done": sql.Array("int8", done)} | _SEQUELS(sequels))

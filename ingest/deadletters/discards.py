@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.utils import timezone
 
 from ingest.deadletters import steps
-from ingest.models import Decision, Event, Projection, Stream
+from ingest.models import Event, OperatorDecision, Projection, Stream
 from ingest.store import tasks
 from ingest.values.lifecycle import Outcome, Reason, State, Trigger
 
@@ -16,7 +16,7 @@ _SET_ASIDE = (State.DEAD, State.DISCARDED)
 
 
 def discard(events: list[Event], actor: str) -> None:
-    steps.decide(Decision.Kind.GIVE_UP, giving_up(events), actor)
+    steps.decide(OperatorDecision.Kind.GIVE_UP, giving_up(events), actor)
     corrections = [correction.pk for correction in corrections_of(events)]
     _move(events, State.DISCARDED, Outcome.DISCARDED)
     if corrections:
@@ -34,7 +34,9 @@ def restore(events: list[Event], actor: str) -> None:
         if event.reason == Reason.GAP_TIMEOUT:
             event.reason, event.error = Reason.ARRIVED_AFTER_SKIP, "Later versions were applied while it was discarded."
     waited_for_again = [event for event in placed if event not in passed]
-    undone = Decision.objects.filter(stream=stream, aggregate_id__in=aggregates, kind=Decision.Kind.GIVE_UP)
+    undone = OperatorDecision.objects.filter(
+        stream=stream, aggregate_id__in=aggregates, kind=OperatorDecision.Kind.GIVE_UP
+    )
     undone.filter(event__in=waited_for_again).delete()
     _move(events, State.DEAD, Outcome.RESTORED)
 
@@ -42,11 +44,11 @@ def restore(events: list[Event], actor: str) -> None:
 def giving_up(events: Sequence[Event]) -> list[Event]:
     """The letters whose discard lets their sequence go on without their version."""
     standing = [event for event in _in_a_sequence(events) if event.reason in _STANDS_FOR_ITS_VERSION]
-    twins, filled = steps.twins(standing), set(map(_place, corrections_of(events)))
+    same_version, filled = steps.same_version(standing), set(map(_place, corrections_of(events)))
     return [
         event
         for event in standing
-        if _place(event) not in filled and not any(twin.state in _HOLDS_A_VERSION for twin in twins[event.pk])
+        if _place(event) not in filled and not any(other.state in _HOLDS_A_VERSION for other in same_version[event.pk])
     ]
 
 

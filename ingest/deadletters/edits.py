@@ -7,7 +7,7 @@ from ingest import audit
 from ingest.deadletters import letters, redrives, steps
 from ingest.inbox import entries, stored_headers
 from ingest.inbox.writer import id_conflict_error
-from ingest.models import Decision, Event, Payload
+from ingest.models import Event, OperatorDecision, Payload
 from ingest.ordering.resets import epoch_of
 from ingest.store import counts, epochs, stored_fields, tasks
 from ingest.streams import broker, configuration, reading
@@ -48,7 +48,7 @@ def edit(pk: int, body: bytes, actor: str, note: str) -> Event:
         raise BadRequest(id_conflict_error(found.id).removesuffix(" with other content.") + ".")
     same_place = _place(copy) == _place(original)
     if same_place and redrives.chosen_by_redrive([original]):
-        steps.decide(Decision.Kind.CHOOSE, [copy], actor)
+        steps.decide(OperatorDecision.Kind.CHOOSE, [copy], actor)
 
     retired = steps.verdict(
         original, State.DISCARDED, original.reason, Outcome.EDITED, Trigger.OPERATOR, original.error

@@ -7,7 +7,7 @@ from django.utils import timezone
 from ingest.deadletters import steps
 from ingest.inbox import entries as inbox_entries
 from ingest.inbox.writer import id_conflict_error
-from ingest.models import Decision, Event
+from ingest.models import Event, OperatorDecision
 from ingest.store import moves, stored_fields, tasks
 from ingest.streams import Policy, configuration
 from ingest.streams.reading import Reading
@@ -40,8 +40,8 @@ def redrive(events: list[Event], actor: str) -> None:
     errors = {event.pk: event.error for event in events}
     # A letter that keeps its reason keeps the error that goes with it.
     steps.settle(policy.name, [v if v.reason == v.outcome else v._replace(error=errors[v.event_pk]) for v in verdicts])
-    steps.decide(Decision.Kind.CHOOSE, chosen_by_redrive(reopened), actor)
-    steps.decide(Decision.Kind.NO_RESET, [e for e in reopened if e.reason == Reason.VERSION_RESET], actor)
+    steps.decide(OperatorDecision.Kind.CHOOSE, chosen_by_redrive(reopened), actor)
+    steps.decide(OperatorDecision.Kind.NO_RESET, [e for e in reopened if e.reason == Reason.VERSION_RESET], actor)
     moves.reopen(policy.name, reopened, timezone.now())
     tasks.decide_again(reopened, read_under=policy.reading_digest)
 
@@ -64,14 +64,16 @@ def needs_claim(event: Event, today: Reading) -> bool:
 
 def chosen_by_redrive(events: Sequence[Event]) -> list[Event]:
     """Those that a redrive makes the event of their version: a conflict, or a failed event mended under its own id."""
-    twins = steps.twins([e for e in events if e.reason == Reason.ID_CONFLICT and isinstance(e.version, int)])
+    same_version = steps.same_version(
+        [e for e in events if e.reason == Reason.ID_CONFLICT and isinstance(e.version, int)]
+    )
     return [
         event
         for event in events
         if (event.reason == Reason.VERSION_CONFLICT and event.version is not None)
         or any(
             t.external_id == event.external_id and t.state == State.DEAD and t.reason in _FAILED
-            for t in twins[event.pk]
+            for t in same_version[event.pk]
         )
     ]
 

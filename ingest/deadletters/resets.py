@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import F, Max, Q, QuerySet
 from django.utils import timezone
 
-from ingest.models import Baseline, Decision, Event, Projection, RemovedEvent
+from ingest.models import Baseline, Event, OperatorDecision, Projection, RemovedEvent
 from ingest.store import revisions, tasks
 from ingest.streams import configuration
 from ingest.values.errors import BadRequest, Conflict
@@ -60,8 +60,10 @@ def begin_epoch(event: Event, boundary: datetime, actor: str, now: datetime) -> 
     """Record the reset of this event's epoch, and move the later events and the decisions about them."""
     own = {"stream": event.stream, "aggregate_id": event.aggregate_id, "epoch": event.epoch}
     later = after(boundary, event.stream, event.aggregate_id, event.epoch)
-    Decision.objects.filter(**own, event__in=later).update(epoch=F("epoch") + 1)
-    Decision.objects.create(**own, kind=Decision.Kind.RESET, boundary=boundary, event=event, actor=actor, at=now)
+    OperatorDecision.objects.filter(**own, event__in=later).update(epoch=F("epoch") + 1)
+    OperatorDecision.objects.create(
+        **own, kind=OperatorDecision.Kind.RESET, boundary=boundary, event=event, actor=actor, at=now
+    )
     later.update(epoch=F("epoch") + 1)
     tasks.look_again(event.stream, [event.aggregate_id])
 
@@ -86,11 +88,11 @@ def contradicted(letter: Event) -> Event | Projection | RemovedEvent | None:
     """What is later than the letter by its version and earlier by its time, or the other way round."""
     skew = configuration().streams[letter.stream].clock_skew
     own = {"stream": letter.stream, "aggregate_id": letter.aggregate_id, "epoch": letter.epoch}
-    twins, removed = _history(letter).filter(version=letter.version), RemovedEvent.objects.filter(**own)
-    others: list[QuerySet[Any]] = [twins.filter(state=State.APPLIED)]
+    same_version, removed = _history(letter).filter(version=letter.version), RemovedEvent.objects.filter(**own)
+    others: list[QuerySet[Any]] = [same_version.filter(state=State.APPLIED)]
     if letter.reason == Reason.VERSION_RESET:
         live = Projection.objects.live(letter.stream).filter(**own).defer("state")
-        others, skew = [live, twins.filter(fingerprint=letter.fingerprint).exclude(pk=letter.pk)], timedelta()
+        others, skew = [live, same_version.filter(fingerprint=letter.fingerprint).exclude(pk=letter.pk)], timedelta()
     if letter.occurred_at is None or skew is None:
         return None
     for rows in [*others, removed.filter(version=letter.version)]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from ingest.db import sql
-from ingest.models import Decision, Event
+from ingest.models import Event, OperatorDecision
 from ingest.ordering.facts import Verdict
 from ingest.store import moves
 from ingest.streams.config.tables import Retry
@@ -15,7 +15,7 @@ from ingest.values.lifecycle import Outcome, State, Trigger
 from ingest.values.versions import encode
 
 _POSITIONS = sql.Rows("wanted", "id int8, aggregate_id text, epoch int8, version text")
-_TWINS = f"""
+_SAME_VERSION = f"""
     SELECT wanted.id, twin.* FROM {_POSITIONS}, LATERAL (
         SELECT * FROM (SELECT external_id, state, reason FROM ingest_event
         WHERE stream = %(stream)s AND aggregate_id = wanted.aggregate_id AND epoch = wanted.epoch
@@ -25,19 +25,19 @@ _TWINS = f"""
 """
 
 
-class Twin(NamedTuple):
+class SameVersionEvent(NamedTuple):
     external_id: str
     state: str
     reason: str
 
 
-def twins(events: Sequence[Event]) -> defaultdict[int, list[Twin]]:
+def same_version(events: Sequence[Event]) -> defaultdict[int, list[SameVersionEvent]]:
     """For each event's pk, the other events of its position."""
-    found: defaultdict[int, list[Twin]] = defaultdict(list)
+    found: defaultdict[int, list[SameVersionEvent]] = defaultdict(list)
     if events:
         rows = [(event.pk, event.aggregate_id, event.epoch, encode(event.version)) for event in events]
-        for pk, *twin in sql.run(_TWINS, {"stream": events[0].stream} | _POSITIONS(rows)):
-            found[pk].append(Twin(*twin))
+        for pk, *other in sql.run(_SAME_VERSION, {"stream": events[0].stream} | _POSITIONS(rows)):
+            found[pk].append(SameVersionEvent(*other))
     return found
 
 
@@ -49,10 +49,10 @@ def settle(stream: str, verdicts: Sequence[Verdict]) -> None:
     moves.record(stream, verdicts, timezone.now(), Retry())
 
 
-def decide(kind: Decision.Kind, events: Iterable[Event], actor: str) -> None:
+def decide(kind: OperatorDecision.Kind, events: Iterable[Event], actor: str) -> None:
     now = timezone.now()
-    Decision.objects.bulk_create(
-        Decision(
+    OperatorDecision.objects.bulk_create(
+        OperatorDecision(
             stream=event.stream,
             aggregate_id=event.aggregate_id,
             kind=kind,

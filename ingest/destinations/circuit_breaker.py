@@ -26,7 +26,7 @@ _CHANGING = (
 _LOCK = f"SELECT {', '.join(_CHANGING)} FROM ingest_destination WHERE name = %(name)s FOR UPDATE"
 
 
-class Gate:
+class CircuitBreaker:
     def __init__(self, policy: DestinationPolicy) -> None:
         [values] = sql.run(_LOCK, {"name": policy.name})
         self.policy, self.now = policy, timers.now()

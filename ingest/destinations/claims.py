@@ -12,7 +12,7 @@ from typing import Any
 
 from ingest.db import sql
 from ingest.destinations import messages
-from ingest.destinations.circuit_breaker import Gate
+from ingest.destinations.circuit_breaker import CircuitBreaker
 from ingest.destinations.messages import Message
 from ingest.store import counts
 from ingest.streams import Policy
@@ -78,9 +78,9 @@ _WAKE_NEXT = f"""
 """
 
 
-def claim(gate: Gate, policies: Mapping[str, Policy]) -> list[Message]:
-    destination, now = gate.policy, gate.now
-    if not (room := gate.allowance()):
+def claim(breaker: CircuitBreaker, policies: Mapping[str, Policy]) -> list[Message]:
+    destination, now = breaker.policy, breaker.now
+    if not (room := breaker.allowance()):
         return []
     params = {"name": destination.name, "now": now, "ordered": policies[destination.stream].ordering == "sequence"}
     in_flight = [id for (id,) in sql.run(_IN_FLIGHT, params)]
@@ -91,21 +91,23 @@ def claim(gate: Gate, policies: Mapping[str, Policy]) -> list[Message]:
     token = secrets.randbits(63)
     # The first look is small, as it is usually enough. A hot aggregate's backlog needs the long ones.
     for limit in (room, 4 * room, _LOOK_AHEAD):
-        candidates = _probe_candidates(gate, params) if gate.is_probing else sql.run(_DUE, params | {"limit": limit})
-        taken += _take(gate, candidates, busy, room - len(taken), token)
+        candidates = (
+            _probe_candidates(breaker, params) if breaker.is_probing else sql.run(_DUE, params | {"limit": limit})
+        )
+        taken += _take(breaker, candidates, busy, room - len(taken), token)
         if len(taken) == room or len(candidates) < limit:
             break
-    claimed = messages.load(policies, taken, token, DeliveryTrigger.PROBE if gate.is_probing else "")
+    claimed = messages.load(policies, taken, token, DeliveryTrigger.PROBE if breaker.is_probing else "")
     if unbuilt := set(taken) - {message.delivery_pk for message in claimed}:
         # No lease after all: they are due again at once.
         sql.run(_LEASE, {"ids": sql.Array("int8", sorted(unbuilt)), "until": now, "token": None})
     if origins := [(message.delivery_pk, message.new_origin) for message in claimed if message.new_origin]:
         sql.run(_KEEP_ORIGINS, _ORIGINS(origins))
-    gate.spend(len(claimed))
+    breaker.spend(len(claimed))
     return claimed
 
 
-def _take(gate: Gate, candidates: list[Any], busy: set[str], room: int, token: int) -> list[int]:
+def _take(breaker: CircuitBreaker, candidates: list[Any], busy: set[str], room: int, token: int) -> list[int]:
     taken: list[int] = []
     asleep, lost = [], []
     for pk, aggregate_id, was_in_flight, is_behind in candidates:
@@ -121,23 +123,26 @@ def _take(gate: Gate, candidates: list[Any], busy: set[str], room: int, token: i
     for statement, pks in ((_LOST, lost), (_SLEEP, asleep), (_LEASE, taken)):
         if pks:
             sql.run(
-                statement, {"ids": sql.Array("int8", pks), "now": gate.now, "until": gate.now + LEASE, "token": token}
+                statement,
+                {"ids": sql.Array("int8", pks), "now": breaker.now, "until": breaker.now + LEASE, "token": token},
             )
     if lost:
-        counts.add(gate.policy.stream, {counts.at(DeliveryOutcome.TIMEOUT, gate.policy.name): len(lost)}, gate.now)
+        counts.add(
+            breaker.policy.stream, {counts.at(DeliveryOutcome.TIMEOUT, breaker.policy.name): len(lost)}, breaker.now
+        )
     return taken
 
 
-def _probe_candidates(gate: Gate, params: dict[str, Any]) -> list[Any]:
+def _probe_candidates(breaker: CircuitBreaker, params: dict[str, Any]) -> list[Any]:
     """Each probe takes another aggregate, so that one bad message cannot keep a destination paused."""
-    params = params | {"limit": 100, "paused_at": gate.row.paused_at}
+    params = params | {"limit": 100, "paused_at": breaker.row.paused_at}
     # Every other one takes the newest message, so that a backlog of bad ones cannot either.
-    if gate.row.failures_in_a_row % 2 and _first_free(found := sql.run(_NEWEST, params)) is not None:
+    if breaker.row.failures_in_a_row % 2 and _first_free(found := sql.run(_NEWEST, params)) is not None:
         return found
-    for start in (gate.row.probed_aggregate + "\x01", ""):
+    for start in (breaker.row.probed_aggregate + "\x01", ""):
         found = sql.run(_NEXT_AGGREGATES, params | {"start": start})
         if (aggregate_id := _first_free(found)) is not None:
-            gate.row.probed_aggregate = aggregate_id
+            breaker.row.probed_aggregate = aggregate_id
             break
     return found
 

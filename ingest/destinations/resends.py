@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db.models import QuerySet
 
 from ingest.destinations import outbox
-from ingest.destinations.circuit_breaker import Gate
+from ingest.destinations.circuit_breaker import CircuitBreaker
 from ingest.models import Projection, Stream
 from ingest.ordering.facts import Snapshot
 from ingest.store import revisions
@@ -23,16 +23,16 @@ def resend(destination: DestinationPolicy, aggregate_ids: Iterable[str], now: da
     return outbox.add_states(destination, _heads(rows), now, resend=True)
 
 
-def go_on(gate: Gate) -> None:
+def go_on(breaker: CircuitBreaker) -> None:
     """One step of resending everything. Short steps keep apply from waiting on the rows."""
     # Under another policy than the active one, it would pass over aggregates that the destination now wants.
-    if gate.row.resend_from is None or gate.row.digest != gate.policy.digest:
+    if breaker.row.resend_from is None or breaker.row.digest != breaker.policy.digest:
         return
-    rows = Projection.objects.live(gate.policy.stream).filter(aggregate_id__gte=gate.row.resend_from)
+    rows = Projection.objects.live(breaker.policy.stream).filter(aggregate_id__gte=breaker.row.resend_from)
     step = rows.order_by("aggregate_id").values_list("aggregate_id", flat=True)[:_STEP]
-    ids = list(step) if gate.policy.send == "state" else []
-    resend(gate.policy, ids, gate.now)
-    gate.row.resend_from = ids[-1] + "\x01" if len(ids) == _STEP else None
+    ids = list(step) if breaker.policy.send == "state" else []
+    resend(breaker.policy, ids, breaker.now)
+    breaker.row.resend_from = ids[-1] + "\x01" if len(ids) == _STEP else None
 
 
 def _heads(rows: QuerySet[Projection]) -> list[tuple[str, Snapshot]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ingest.db import sql
 from ingest.destinations import claims, outbox
-from ingest.destinations.circuit_breaker import Gate
+from ingest.destinations.circuit_breaker import CircuitBreaker
 from ingest.destinations.outcomes import Result
 from ingest.store import counts
 from ingest.values.delivery import DeliveryOutcome as Outcome
@@ -61,11 +61,11 @@ _RECORD = f"""
 """
 
 
-def record(gate: Gate, results: Sequence[Result]) -> int:
+def record(breaker: CircuitBreaker, results: Sequence[Result]) -> int:
     """Returns how many were accepted. A result is refused once its lease has run out."""
     if not results:
         return 0
-    name, now = gate.policy.name, gate.now
+    name, now = breaker.policy.name, breaker.now
     ids = sql.Array("int8", [result.message.delivery_pk for result in results])
     stored = {row[0]: _Stored._make(row) for row in sql.run(_LOCK, {"ids": ids})}
     changes: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -75,9 +75,9 @@ def record(gate: Gate, results: Sequence[Result]) -> int:
         row = stored.get(message.delivery_pk)
         if row is None or row.token != message.token or row.due_at is None or row.due_at <= now:
             continue
-        was_probing = gate.is_probing
-        gate.hear(result)
-        after = _next(gate, row, result, was_probing)
+        was_probing = breaker.is_probing
+        breaker.hear(result)
+        after = _next(breaker, row, result, was_probing)
         moves.append((row.id, *after))
         attempts.append(
             (
@@ -101,20 +101,20 @@ def record(gate: Gate, results: Sequence[Result]) -> int:
     return len(moves)
 
 
-def _next(gate: Gate, row: _Stored, result: Result, was_probing: bool) -> _Next:
-    after, message = _after_result(gate, row, result, was_probing), result.message
+def _next(breaker: CircuitBreaker, row: _Stored, result: Result, was_probing: bool) -> _Next:
+    after, message = _after_result(breaker, row, result, was_probing), result.message
     if after.state != State.RETRYING and (row.revision > message.revision or row.resends > message.resends):
         # The state changed while this one was in flight.
-        return _Next(State.PENDING, row.trigger, 0, gate.now)
+        return _Next(State.PENDING, row.trigger, 0, breaker.now)
     return after
 
 
-def _after_result(gate: Gate, row: _Stored, result: Result, was_probing: bool) -> _Next:
-    now, retry = gate.now, gate.policy.retry
+def _after_result(breaker: CircuitBreaker, row: _Stored, result: Result, was_probing: bool) -> _Next:
+    now, retry = breaker.now, breaker.policy.retry
     if result.outcome == Outcome.DELIVERED:
         return _Next(State.DELIVERED, row.trigger, row.failures)
     why = {"reason": result.outcome, "error": result.detail}
-    if result.outcome == Outcome.RATE_LIMITED or (gate.is_probing and result.outcome != Outcome.VALIDATION_FAILED):
+    if result.outcome == Outcome.RATE_LIMITED or (breaker.is_probing and result.outcome != Outcome.VALIDATION_FAILED):
         # The destination's trouble, not this message's, so it spends no retry.
         return _Next(State.RETRYING, Trigger.RETRY, row.failures, now, **why)
     failures = row.failures + 1

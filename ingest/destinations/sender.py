@@ -12,7 +12,7 @@ from django.db import transaction
 from ingest.db import sql, timers
 from ingest.destinations import claims, courier, resends
 from ingest.destinations import results as destination_results
-from ingest.destinations.circuit_breaker import Gate
+from ingest.destinations.circuit_breaker import CircuitBreaker
 from ingest.destinations.messages import Message
 from ingest.destinations.outcomes import Result
 from ingest.destinations.transports import handler
@@ -50,15 +50,15 @@ def next_work(names: Iterable[str], now: datetime) -> dict[str, datetime]:
 def exchange(configuration: Configuration, name: str, results: list[Result], claim: bool = True) -> list[Message]:
     """One commit both records results and claims what they have made room for."""
     with sql.brief():
-        gate = Gate(configuration.destinations[name])
-        destination_results.record(gate, results)
-        claimed = claims.claim(gate, configuration.streams) if claim else []
-        gate.save()
-    if gate.row.resend_from is not None and claim:
+        breaker = CircuitBreaker(configuration.destinations[name])
+        destination_results.record(breaker, results)
+        claimed = claims.claim(breaker, configuration.streams) if claim else []
+        breaker.save()
+    if breaker.row.resend_from is not None and claim:
         # Apart, because it locks rows in another order.
         with transaction.atomic():
-            resends.go_on(gate := Gate(gate.policy))
-            gate.save()
+            resends.go_on(breaker := CircuitBreaker(breaker.policy))
+            breaker.save()
     return claimed
 
 

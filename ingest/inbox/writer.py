@@ -86,7 +86,7 @@ _WRITE = f"""
         INSERT INTO ingest_attempt (at, trigger, event_id, outcome, detail)
         SELECT %(now)s, '{Trigger.FIRST}', * FROM ended WHERE event_id <> 0
     ), tallies AS (
-        INSERT INTO ingest_tally (stream, at, name, amount) SELECT %(stream)s, %(now)s, name, count(*) FROM (
+        INSERT INTO ingest_counterdelta (stream, at, name, amount) SELECT %(stream)s, %(now)s, name, count(*) FROM (
             SELECT '{counts.RECEIVED}' FROM met WHERE rival IS NULL
             UNION ALL SELECT %(source)s::text WHERE %(source)s::text <> ''
             UNION ALL SELECT '{counts.in_state("")}' || state FROM events UNION ALL SELECT outcome FROM ended

@@ -1,10 +1,10 @@
 """All of Inorder's state. Every natural key starts with the stream's name."""
 
-from ingest.models.activity import MinuteCount, Pulse, Refusal, Tally, Total
+from ingest.models.activity import CounterDelta, MinuteCount, Pulse, Refusal, Total
 from ingest.models.aggregates import Baseline, Gap, Projection, RemovedEvent
 from ingest.models.alerts import Alert, Announcement, Notification, StaleCursor, StaleRun
 from ingest.models.causes import Cause, CauseHour
-from ingest.models.decisions import AuditEntry, Decision, Erasure
+from ingest.models.decisions import AuditEntry, Erasure, OperatorDecision
 from ingest.models.deliveries import Delivery, DeliveryAttempt, Destination
 from ingest.models.events import Attempt, Event, InboxEntry, Payload
 from ingest.models.history import History
@@ -23,7 +23,7 @@ __all__ = [
     "Baseline",
     "Cause",
     "CauseHour",
-    "Decision",
+    "CounterDelta",
     "Delivery",
     "DeliveryAttempt",
     "Destination",
@@ -40,6 +40,7 @@ __all__ = [
     "Notification",
     "Operation",
     "OperationItem",
+    "OperatorDecision",
     "Payload",
     "PolicyChange",
     "Projection",
@@ -55,7 +56,6 @@ __all__ = [
     "StaleCursor",
     "StaleRun",
     "Stream",
-    "Tally",
     "Task",
     "Total",
     "Upgrade",

@@ -5,7 +5,7 @@ from django.db import models
 from ingest.models.fields import KeyField
 
 
-class Tally(models.Model):
+class CounterDelta(models.Model):
     """A change to a count. Batches append these and the clock folds them, so writers never queue on one row."""
 
     stream = KeyField()

@@ -33,7 +33,7 @@ class CauseHour(models.Model):
     count = models.BigIntegerField()
 
 
-class Mortal(models.Model):
+class DeadLetterFields(models.Model):
     """Something that can be a dead letter. `store.causes` files it under its cause a moment after it dies."""
 
     # Kept after it has recovered or been discarded.

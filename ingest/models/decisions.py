@@ -9,7 +9,7 @@ from ingest.models.fields import UNINDEXED, KeyField, VersionField
 from ingest.models.operations import Operation
 
 
-class Decision(models.Model):
+class OperatorDecision(models.Model):
     class Kind(StrEnum):
         # Stop waiting for the versions from `first` to `last`: a skip, or a discard in a sequence.
         GIVE_UP = auto()

@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 from django.db import models
 from django.db.models import Q
 
-from ingest.models.causes import Mortal, letter_indexes
+from ingest.models.causes import DeadLetterFields, letter_indexes
 from ingest.models.events import Event
 from ingest.models.fields import UNCHECKED, UNINDEXED, ExactJSONField, KeyField, VersionField, one_of
 from ingest.values.delivery import DeliveryState
@@ -39,7 +39,7 @@ class Destination(models.Model):
     resend_from = models.TextField(null=True)
 
 
-class Delivery(Mortal):
+class Delivery(DeadLetterFields):
     """One event for one destination; or an aggregate's state, which is owed again with each change.
 
     Its id comes from the events' sequence, so that one id names any dead letter.

@@ -3,12 +3,12 @@
 from django.db import models
 from django.db.models import Q
 
-from ingest.models.causes import Mortal, letter_indexes
+from ingest.models.causes import DeadLetterFields, letter_indexes
 from ingest.models.fields import UNCHECKED, UNINDEXED, ExactJSONField, KeyField, VersionField, one_of
 from ingest.values.lifecycle import UNJUDGED, Reason, State
 
 
-class Event(Mortal):
+class Event(DeadLetterFields):
     """The fields read from a payload, and where the event stands. Only `store.moves` changes `state`."""
 
     stream = KeyField()

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from django.db.models import Exists, OuterRef
 
-from ingest.models import AuditEntry, Decision, Gap, Operation, OperationItem
+from ingest.models import AuditEntry, Gap, Operation, OperationItem, OperatorDecision
 from ingest.operations.words import Action
 from ingest.ordering import spans
 from ingest.ordering.facts import Span
@@ -46,7 +46,7 @@ def _skips_in_bulk(streams: Collection[str], aggregate_id: str | None) -> list[A
     if aggregate_id is not None:
         of["aggregate_id"] = aggregate_id
         # No index finds an aggregate's past gaps, so ask first whether it has given up anything.
-        if not Decision.objects.filter(**of, kind=Decision.Kind.GIVE_UP).exists():
+        if not OperatorDecision.objects.filter(**of, kind=OperatorDecision.Kind.GIVE_UP).exists():
             return []
     gaps = Gap.objects.filter(**of)
     skipped = OperationItem.objects.filter(operation__action=Action.SKIP, acted=True).select_related("operation")

@@ -119,7 +119,7 @@ class Aggregate:
     # A change takes a revision above this.
     revision_floor: int = 0
     # Decided events that share a position with an arrival.
-    twins: list[Event] = field(default_factory=list)
+    same_version: list[Event] = field(default_factory=list)
     # The removed events that share a position with an arrival, and the highest.
     removed: Sequence[Removed] = ()
     # The event of the current version, if it was loaded.
@@ -140,8 +140,8 @@ class Aggregate:
     has_unjudged: bool = False
 
     # The rest is for a sequence. `line` is the start of what waits beyond the current position, in order.
-    line: list[Event] = field(default_factory=list)
-    line_is_cut: bool = False
+    parked: list[Event] = field(default_factory=list)
+    has_more_parked: bool = False
     given_up: list[Span] = field(default_factory=list)
     conflict_pk: int | None = None
     blockage: Blockage | None = None

@@ -3,128 +3,131 @@
 from itertools import takewhile
 
 from ingest.ordering import counters, partial, resets, ties
+from ingest.ordering.decision import Decision
 from ingest.ordering.facts import NO_STATE, WHOLE, Event, Failure
-from ingest.ordering.turn import Turn
 from ingest.values.lifecycle import Staleness, State, Trigger
 
 _NO_EVENT = {"event_pk": None, "occurred_at": None, "tied": False}
 
 
-def decide(turn: Turn, arrivals: list[Event]) -> None:
-    has_ties = turn.policy.has_ties
+def decide(decision: Decision, arrivals: list[Event]) -> None:
+    has_ties = decision.policy.has_ties
     for event in arrivals:
         is_choice = event.trigger == Trigger.CHOICE
-        if (event.state == State.STALE and not is_choice) or not turn.has_time_for(event):
+        if (event.state == State.STALE and not is_choice) or not decision.has_time_for(event):
             continue
-        if not is_choice and (resets.is_held(turn, event) or counters.is_covered(turn, event)):
+        if not is_choice and (resets.is_held(decision, event) or counters.is_covered(decision, event)):
             continue
-        if has_ties or counters.takes_its_version(turn, event):
+        if has_ties or counters.takes_its_version(decision, event):
             try:
-                _place(turn, event)
+                _place(decision, event)
             except Failure as failure:
-                turn.fail(event, failure)
+                decision.fail(event, failure)
 
 
-def withdraw(turn: Turn, event: Event) -> None:
+def withdraw(decision: Decision, event: Event) -> None:
     """Fall back to the best event that remains."""
-    assert turn.current is not None
+    assert decision.current is not None
     # The loser of a tie may still be the link between two others, or the only cause of an alert.
-    is_tied = turn.policy.has_ties and event.position == turn.current.position
-    if turn.current.event_pk == event.pk or is_tied or partial.is_used(turn.policy):
+    is_tied = decision.policy.has_ties and event.position == decision.current.position
+    if decision.current.event_pk == event.pk or is_tied or partial.is_used(decision.policy):
         try:
-            _fall_back(turn, event)
+            _fall_back(decision, event)
         except Failure as failure:
-            turn.fail(event, failure)
+            decision.fail(event, failure)
             return
-        turn.may_lower = True
-    turn.withdrawn(event)
+        decision.may_lower = True
+    decision.withdrawn(event)
 
 
-def rebase(turn: Turn) -> None:
+def rebase(decision: Decision) -> None:
     """Partial snapshots lie on the baseline, so a new one changes the state."""
-    if head := next(partial.layers(turn), None):
+    if head := next(partial.layers(decision), None):
         try:
-            partial.restate(turn, partial.project(turn, head))
+            partial.restate(decision, partial.project(decision, head))
         except Failure as failure:
-            turn.fail(head, failure)
+            decision.fail(head, failure)
 
 
-def _place(turn: Turn, event: Event) -> None:
-    current = turn.current if turn.current and turn.current.version is not None else None
-    if current and turn.policy.has_ties and event.position == current.position:
-        _decide_tie(turn, event)
+def _place(decision: Decision, event: Event) -> None:
+    current = decision.current if decision.current and decision.current.version is not None else None
+    if current and decision.policy.has_ties and event.position == current.position:
+        _decide_tie(decision, event)
         return
     if event.trigger == Trigger.CHOICE:
         return
-    rivals = [] if turn.policy.has_ties else counters.rivals(turn, event)
+    rivals = [] if decision.policy.has_ties else counters.rivals(decision, event)
     if current and event.position < current.position:
-        partial.lay_under(turn, event, rivals)
+        partial.lay_under(decision, event, rivals)
         epoch = f" of epoch {current.epoch}" if current.epoch != event.epoch else ""
-        turn.stale(event, Staleness.OLDER, f"Version {current.version}{epoch} was already applied.")
+        decision.stale(event, Staleness.OLDER, f"Version {current.version}{epoch} was already applied.")
     else:
-        turn.advance(event, partial.project(turn, event, event, rivals))
-        turn.applied(event)
+        decision.advance(event, partial.project(decision, event, event, rivals))
+        decision.applied(event)
     if rivals:
-        counters.replace_rivals(turn, event)
+        counters.replace_rivals(decision, event)
 
 
-def _fall_back(turn: Turn, withdrawn: Event) -> None:
-    assert turn.current is not None
-    remaining = partial.layers(turn, without=[withdrawn])
+def _fall_back(decision: Decision, withdrawn: Event) -> None:
+    assert decision.current is not None
+    remaining = partial.layers(decision, without=[withdrawn])
     head = next(remaining, None)
-    partial.check_kept(turn, head, [withdrawn])
-    if head is None and turn.aggregate.floor:
-        epoch, version = turn.aggregate.floor
-        turn.restate(epoch=epoch, version=version, state=turn.starting_state(), deleted=False, **_NO_EVENT)
+    partial.check_kept(decision, head, [withdrawn])
+    if head is None and decision.aggregate.floor:
+        epoch, version = decision.aggregate.floor
+        decision.restate(epoch=epoch, version=version, state=decision.starting_state(), deleted=False, **_NO_EVENT)
     elif head is None:
-        turn.restate(epoch=0, version=None, state=NO_STATE, deleted=True, void=True, **_NO_EVENT)
+        decision.restate(epoch=0, version=None, state=NO_STATE, deleted=True, void=True, **_NO_EVENT)
     else:
-        ruling = ties.rule(turn, [head, *takewhile(lambda old: old.position == head.position, remaining)])
+        ruling = ties.rule(decision, [head, *takewhile(lambda old: old.position == head.position, remaining)])
         detail = f"Event {withdrawn.id} was discarded, and this is the best that remains."
-        _put_on_top(turn, head, None, [withdrawn], detail)
-        turn.current = turn.current._replace(tied=ruling.is_blind)
+        _put_on_top(decision, head, None, [withdrawn], detail)
+        decision.current = decision.current._replace(tied=ruling.is_blind)
 
 
-def _put_on_top(turn: Turn, winner: Event, arrival: Event | None, without: list[Event], detail: str) -> None:
+def _put_on_top(decision: Decision, winner: Event, arrival: Event | None, without: list[Event], detail: str) -> None:
     """Make `winner` the event of the state, if it is not yet. A change below it may show through."""
-    assert turn.current is not None
-    if winner.pk != turn.current.event_pk:
+    assert decision.current is not None
+    if winner.pk != decision.current.event_pk:
         # The same snapshot under another id is no news.
         is_news = not any(
-            t.pk == turn.current.event_pk and t.fingerprint == winner.fingerprint for t in turn.twins(winner)
+            t.pk == decision.current.event_pk and t.fingerprint == winner.fingerprint
+            for t in decision.same_version(winner)
         )
-        turn.advance(winner, partial.project(turn, winner, arrival, without))
+        decision.advance(winner, partial.project(decision, winner, arrival, without))
         if winner.state != State.APPLIED:
-            turn.applied(winner, detail, is_news)
-    elif partial.paths(turn.policy, turn.projector, winner) != WHOLE:
-        partial.restate(turn, partial.project(turn, winner, arrival, without))
+            decision.applied(winner, detail, is_news)
+    elif partial.paths(decision.policy, decision.projector, winner) != WHOLE:
+        partial.restate(decision, partial.project(decision, winner, arrival, without))
 
 
-def _decide_tie(turn: Turn, event: Event) -> None:
+def _decide_tie(decision: Decision, event: Event) -> None:
     """Decide the whole tied set afresh, so that the order of arrival cannot matter."""
-    assert turn.current is not None
-    twins, is_choice = turn.twins(event), event.trigger == Trigger.CHOICE
-    ruling = ties.rule(turn, [event, *(twin for twin in twins if twin.state in (State.APPLIED, State.STALE))])
+    assert decision.current is not None
+    same_version, is_choice = decision.same_version(event), event.trigger == Trigger.CHOICE
+    ruling = ties.rule(
+        decision, [event, *(other for other in same_version if other.state in (State.APPLIED, State.STALE))]
+    )
     winner = ruling.winner
     # The event with other data may be among those not loaded. It counts until a choice or a better event settles it.
     stays_tied = (
-        turn.current.tied
-        and len(twins) + 1 >= ties.MOST_COMPARED
-        and any(best.pk == turn.current.event_pk for best in (winner, *ruling.equals))
+        decision.current.tied
+        and len(same_version) + 1 >= ties.MOST_COMPARED
+        and any(best.pk == decision.current.event_pk for best in (winner, *ruling.equals))
         and not (winner is event and is_choice)
     )
     rival = next(iter(ruling.equals or ruling.losers), None)
     _put_on_top(
-        turn,
+        decision,
         winner,
         event,
         [],
-        f"Won a tie with event {rival.id}: {ties.grounds(turn, ruling, rival)}." if rival else "",
+        f"Won a tie with event {rival.id}: {ties.grounds(decision, ruling, rival)}." if rival else "",
     )
     for loser in ruling.losers:
         if loser.state == State.APPLIED if is_choice else loser is event:
             loser.trigger = event.trigger
-            turn.stale(
-                loser, Staleness.LOST_TIE, f"Lost a tie to event {winner.id}: {ties.grounds(turn, ruling, loser)}."
+            decision.stale(
+                loser, Staleness.LOST_TIE, f"Lost a tie to event {winner.id}: {ties.grounds(decision, ruling, loser)}."
             )
-    turn.current = turn.current._replace(tied=ruling.is_blind or stays_tied)
+    decision.current = decision.current._replace(tied=ruling.is_blind or stays_tied)

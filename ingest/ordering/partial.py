@@ -9,8 +9,8 @@ from itertools import groupby
 from operator import attrgetter
 
 from ingest.ordering import ties
+from ingest.ordering.decision import Decision
 from ingest.ordering.facts import WHOLE, Event, Failure, KeyPath, Projector
-from ingest.ordering.turn import Turn
 from ingest.streams.config.policy import Policy
 from ingest.values.lifecycle import Staleness
 
@@ -36,14 +36,16 @@ def hides(later: Set[KeyPath], earlier: Set[KeyPath]) -> bool:
     return all(any(path[:length] in later for length in range(len(path) + 1)) for path in earlier)
 
 
-def layers(turn: Turn, arrival: Event | None = None, without: Collection[Event] = ()) -> Iterator[Event]:
+def layers(decision: Decision, arrival: Event | None = None, without: Collection[Event] = ()) -> Iterator[Event]:
     """The events that count, newest first. In a tie the winner lies on top."""
     left_out = {event.pk for event in (arrival, *without) if event}
-    stored = (old for old in turn.history(newest_first=True) if old.pk not in left_out and counts(turn.policy, old))
+    stored = (
+        old for old in decision.history(newest_first=True) if old.pk not in left_out and counts(decision.policy, old)
+    )
     for _, events in groupby(merge([arrival] if arrival else [], stored, key=_position, reverse=True), _position):
         first, *others = events
-        if others and turn.policy.has_ties:
-            ruling = ties.rule(turn, [first, *others])
+        if others and decision.policy.has_ties:
+            ruling = ties.rule(decision, [first, *others])
             yield from (ruling.winner, *ruling.losers)
         else:
             yield first
@@ -54,9 +56,9 @@ def counts(policy: Policy, event: Event) -> bool:
     return policy.has_ties or event.reason not in (Staleness.REPEAT, Staleness.REPLACED)
 
 
-def project(turn: Turn, head: Event, arrival: Event | None = None, without: Collection[Event] = ()) -> bytes:
+def project(decision: Decision, head: Event, arrival: Event | None = None, without: Collection[Event] = ()) -> bytes:
     """The state with `head` on top, once `arrival` is among the layers and those `without` are not."""
-    policy, projector, current = turn.policy, turn.projector, turn.current
+    policy, projector, current = decision.policy, decision.projector, decision.current
     if paths(policy, projector, head) == WHOLE:
         return projector.project(None, head)
     # Laying the events from the arrival upwards over the current state gives what laying them all would.
@@ -64,43 +66,43 @@ def project(turn: Turn, head: Event, arrival: Event | None = None, without: Coll
     if since and (current is None or current.version is None or since > current.position):
         return projector.project(None if current is None or current.deleted else current.state, head)
     below: list[Event] = []
-    for layer in layers(turn, arrival, without):
+    for layer in layers(decision, arrival, without):
         if since and current and layer.position < since and not layer.deleted:
             return projector.project(current.state, head, below[::-1])
         if layer.pk != head.pk and not layer.deleted:
             below.append(layer)
         if paths(policy, projector, layer) == WHOLE:
-            check_kept(turn, layer, without)
+            check_kept(decision, layer, without)
             return projector.project(None, head, below[::-1])
-    check_kept(turn, None, without)
+    check_kept(decision, None, without)
     # A baseline is a projector's result, which says nothing of the data that went in.
-    return projector.project(None if policy.projector_function else turn.starting_state(), head, below[::-1])
+    return projector.project(None if policy.projector_function else decision.starting_state(), head, below[::-1])
 
 
-def lay_under(turn: Turn, event: Event, without: Collection[Event] = ()) -> None:
+def lay_under(decision: Decision, event: Event, without: Collection[Event] = ()) -> None:
     """Give the state whatever a late event sets and no later one does."""
-    policy, projector = turn.policy, turn.projector
-    if not is_used(policy) or (turn.head and paths(policy, projector, turn.head) == WHOLE):
+    policy, projector = decision.policy, decision.projector
+    if not is_used(policy) or (decision.head and paths(policy, projector, decision.head) == WHOLE):
         return
     # It can also change the order of its tie, or take a rival's place.
-    changed = {path for one in (event, *turn.twins(event)) for path in paths(policy, projector, one)}
+    changed = {path for one in (event, *decision.same_version(event)) for path in paths(policy, projector, one)}
     later: set[KeyPath] = set()
     head = None
-    for layer in layers(turn, event, without):
+    for layer in layers(decision, event, without):
         head = head or layer
         if layer.position <= event.position:
-            restate(turn, project(turn, head, event, without))
+            restate(decision, project(decision, head, event, without))
             return
         if hides(later := later | paths(policy, projector, layer), changed):
             return
 
 
-def restate(turn: Turn, state: bytes) -> None:
-    if turn.current and state != turn.current.state:
-        turn.restate(state=state)
+def restate(decision: Decision, state: bytes) -> None:
+    if decision.current and state != decision.current.state:
+        decision.restate(state=state)
 
 
-def check_kept(turn: Turn, lowest: Event | None, without: Collection[Event]) -> None:
+def check_kept(decision: Decision, lowest: Event | None, without: Collection[Event]) -> None:
     """`keep_for` removes only what later events hide. Without one of those, it might have shown."""
-    if without and any(lowest is None or gone.position >= lowest.position for gone in turn.aggregate.removed):
+    if without and any(lowest is None or gone.position >= lowest.position for gone in decision.aggregate.removed):
         raise Failure(NO_LONGER_KEPT, final=True)

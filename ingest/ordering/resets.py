@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from ingest.ordering.decision import Decision
 from ingest.ordering.facts import Event
-from ingest.ordering.turn import Turn
 from ingest.values.lifecycle import UNJUDGED, Reason, Staleness, State
 
 
@@ -24,10 +24,10 @@ def epoch_of(epoch: int, moment: datetime, boundaries: Iterable[Boundary]) -> in
     return epoch
 
 
-def is_caught(turn: Turn, event: Event) -> bool:
+def is_caught(decision: Decision, event: Event) -> bool:
     """If so, the event is now a dead letter that holds its aggregate."""
-    current = turn.current
-    if not (current and current.occurred_at and event.occurred_at) or (skew := _skew(turn, event)) is None:
+    current = decision.current
+    if not (current and current.occurred_at and event.occurred_at) or (skew := _skew(decision, event)) is None:
         return False
     if event.epoch != current.epoch or event.version == current.version:
         return False
@@ -35,10 +35,10 @@ def is_caught(turn: Turn, event: Event) -> bool:
     if is_lower:
         disagreement = event.occurred_at - current.occurred_at
     else:
-        disagreement = min([current.occurred_at, *_corrected_times(turn)]) - event.occurred_at
+        disagreement = min([current.occurred_at, *_corrected_times(decision)]) - event.occurred_at
     if disagreement > skew:
         cause = "The producer may have started counting again."
-    elif disagreement >= timedelta() and _has_moved(turn, event):
+    elif disagreement >= timedelta() and _has_moved(decision, event):
         cause = "Its key has moved to another partition, where offsets are counted apart."
     else:
         return False
@@ -46,51 +46,53 @@ def is_caught(turn: Turn, event: Event) -> bool:
         f"Version {event.version} is {'below' if is_lower else 'above'} the current version {current.version}, but "
         f"occurred {'after' if is_lower else 'before'} it."
     )
-    _hold(turn, event, f"{facts} {cause}")
+    _hold(decision, event, f"{facts} {cause}")
     return True
 
 
-def is_caught_repeating(turn: Turn, event: Event, times: list[datetime | None]) -> bool:
+def is_caught_repeating(decision: Decision, event: Event, times: list[datetime | None]) -> bool:
     """As `is_caught`, for an event whose version and content came before, and occurred at these times."""
-    if (skew := _skew(turn, event)) is None:
+    if (skew := _skew(decision, event)) is None:
         return False
     if any(not (at and event.occurred_at) or abs(at - event.occurred_at) <= skew for at in times):
         return False
     facts = f"Version {event.version} already came with the same content, but occurred at another time."
-    _hold(turn, event, f"{facts} The producer may have started counting again.")
+    _hold(decision, event, f"{facts} The producer may have started counting again.")
     return True
 
 
-def is_held(turn: Turn, event: Event) -> bool:
+def is_held(decision: Decision, event: Event) -> bool:
     """While a reset is open, nobody knows an event's epoch. It is parked unjudged, and comes again as new."""
-    if turn.reset_pk is None:
+    if decision.reset_pk is None:
         return False
-    turn.park(event, "Held until the version reset of this aggregate is settled.", UNJUDGED)
+    decision.park(event, "Held until the version reset of this aggregate is settled.", UNJUDGED)
     return True
 
 
-def _skew(turn: Turn, event: Event) -> timedelta | None:
+def _skew(decision: Decision, event: Event) -> timedelta | None:
     """None if this event is no reset, whatever its time."""
-    return None if turn.aggregate.is_settled or event.pk in turn.aggregate.no_reset else turn.policy.clock_skew
+    return (
+        None if decision.aggregate.is_settled or event.pk in decision.aggregate.no_reset else decision.policy.clock_skew
+    )
 
 
-def _corrected_times(turn: Turn) -> list[datetime]:
+def _corrected_times(decision: Decision) -> list[datetime]:
     """When the events occurred whose place the current one took. A correction may carry the time when it was made."""
     return [
-        twin.occurred_at
-        for twin in (turn.twins(turn.head) if turn.head else [])
-        if twin.occurred_at
-        and (twin.state == State.DISCARDED or twin.reason == Staleness.REPLACED)
-        and twin.reason not in (Reason.VERSION_CONFLICT, Reason.VERSION_RESET)
+        other.occurred_at
+        for other in (decision.same_version(decision.head) if decision.head else [])
+        if other.occurred_at
+        and (other.state == State.DISCARDED or other.reason == Staleness.REPLACED)
+        and other.reason not in (Reason.VERSION_CONFLICT, Reason.VERSION_RESET)
     ]
 
 
-def _has_moved(turn: Turn, event: Event) -> bool:
-    if not (turn.policy.orders_by_offset and turn.current and turn.current.event_pk):
+def _has_moved(decision: Decision, event: Event) -> bool:
+    if not (decision.policy.orders_by_offset and decision.current and decision.current.event_pk):
         return False
-    return turn.projector.partition(event.pk) != turn.projector.partition(turn.current.event_pk)
+    return decision.projector.partition(event.pk) != decision.projector.partition(decision.current.event_pk)
 
 
-def _hold(turn: Turn, event: Event, detail: str) -> None:
-    turn.dead(event, Reason.VERSION_RESET, detail)
-    turn.reset_pk = turn.reset_pk or event.pk
+def _hold(decision: Decision, event: Event, detail: str) -> None:
+    decision.dead(event, Reason.VERSION_RESET, detail)
+    decision.reset_pk = decision.reset_pk or event.pk

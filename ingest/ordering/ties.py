@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ingest.ordering.decision import Decision
 from ingest.ordering.facts import Event
-from ingest.ordering.turn import Turn
 from ingest.streams.presets import Document
 
 logger = logging.getLogger(__name__)
@@ -24,37 +24,39 @@ class Ruling(NamedTuple):
     is_blind: bool
 
 
-def rule(turn: Turn, tied: list[Event]) -> Ruling:
-    ranked = sorted(tied, key=lambda event: (_merit(turn, event), _last_resort(turn, event)), reverse=True)
-    top = _merit(turn, ranked[0])
-    best = [event for event in ranked if _merit(turn, event) == top]
-    if (rules := turn.policy.preset_ties) and rules.follows and len(tied) <= MOST_COMPARED:
-        documents = [turn.projector.standing(event).document for event in best]
+def rule(decision: Decision, tied: list[Event]) -> Ruling:
+    ranked = sorted(tied, key=lambda event: (_merit(decision, event), _last_resort(decision, event)), reverse=True)
+    top = _merit(decision, ranked[0])
+    best = [event for event in ranked if _merit(decision, event) == top]
+    if (rules := decision.policy.preset_ties) and rules.follows and len(tied) <= MOST_COMPARED:
+        documents = [decision.projector.standing(event).document for event in best]
         try:
             best = [best[place] for place in _last(documents, rules.follows)]
         except Exception as error:
             # The id then decides, which raises an alert.
-            logger.warning("The tie rule of the preset %s failed with %s.", turn.policy.preset, type(error).__name__)
-    is_blind = len({turn.projector.standing(event).data for event in best}) > 1
+            logger.warning(
+                "The tie rule of the preset %s failed with %s.", decision.policy.preset, type(error).__name__
+            )
+    is_blind = len({decision.projector.standing(event).data for event in best}) > 1
     return Ruling(best[0], [event for event in ranked if event is not best[0]], best[1:], is_blind)
 
 
-def grounds(turn: Turn, ruling: Ruling, loser: Event) -> str:
+def grounds(decision: Decision, ruling: Ruling, loser: Event) -> str:
     if loser in ruling.equals:
         return "the highest event id wins"
-    by_preset = f"by the rules of the {turn.policy.preset} preset"
+    by_preset = f"by the rules of the {decision.policy.preset} preset"
     reasons = ("a delete wins", "an operator chose", "by tie_break", by_preset)
-    merits = zip(reasons, _merit(turn, ruling.winner), _merit(turn, loser), strict=True)
+    merits = zip(reasons, _merit(decision, ruling.winner), _merit(decision, loser), strict=True)
     return next((reason for reason, ours, theirs in merits if ours != theirs), by_preset)
 
 
-def _merit(turn: Turn, event: Event) -> tuple[bool, int, Any, Any]:
-    standing = turn.projector.standing(event)
-    return (event.deleted, turn.aggregate.chosen.get(event.pk, 0), standing.rank, standing.preset_rank)
+def _merit(decision: Decision, event: Event) -> tuple[bool, int, Any, Any]:
+    standing = decision.projector.standing(event)
+    return (event.deleted, decision.aggregate.chosen.get(event.pk, 0), standing.rank, standing.preset_rank)
 
 
-def _last_resort(turn: Turn, event: Event) -> tuple[str, bytes | None, int]:
-    return (turn.projector.standing(event).id or event.id, event.fingerprint, -event.pk)
+def _last_resort(decision: Decision, event: Event) -> tuple[str, bytes | None, int]:
+    return (decision.projector.standing(event).id or event.id, event.fingerprint, -event.pk)
 
 
 def _last(documents: list[Document], follows: Callable[[Document, Document], bool]) -> list[int]:

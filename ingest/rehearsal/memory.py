@@ -17,7 +17,7 @@ from ingest.values.lifecycle import UNJUDGED, Outcome, Reason, State, Trigger
 from ingest.values.time_limit import TimeLimit
 
 _WAITING = (State.RETRYING, State.PARKED, State.DEAD)
-_NOT_IN_LINE = (UNJUDGED, Reason.VERSION_CONFLICT, Reason.VERSION_RESET, Reason.ARRIVED_AFTER_SKIP)
+_NOT_WAITING = (UNJUDGED, Reason.VERSION_CONFLICT, Reason.VERSION_RESET, Reason.ARRIVED_AFTER_SKIP)
 
 
 class Run:
@@ -80,11 +80,11 @@ class Run:
     def _decide(self, arrivals: list[Event], trigger: Trigger) -> None:
         for event in arrivals:
             event.trigger = trigger
-        turn = ordering.decide(self.policy, self._aggregate(arrivals), self._projector, self.now)
+        decision = ordering.decide(self.policy, self._aggregate(arrivals), self._projector, self.now)
         for event in arrivals:
             event.trigger = None
-        self.current, self.blockage = turn.current, turn.blockage
-        for verdict in turn.verdicts:
+        self.current, self.blockage = decision.current, decision.blockage
+        for verdict in decision.verdicts:
             if verdict.outcome not in (Outcome.APPLIED, Outcome.STALE, Outcome.PARKED):
                 self.mishaps[verdict.event_pk] = verdict
 
@@ -92,14 +92,16 @@ class Run:
         history, start, current = self.history, self.history.start, self.current
         waiting = [event for event in self.events.values() if event.state in _WAITING and event.version is not None]
         holders = {event.reason: event.pk for event in reversed(waiting)}
-        twins = (twin for position in {one.position for one in arrivals} for twin in self._by_position[position])
+        same_version = (
+            other for position in {one.position for one in arrivals} for other in self._by_position[position]
+        )
         reached = current.position if current and current.version is not None else None
-        line = (e for e in waiting if e.reason not in _NOT_IN_LINE and (reached is None or e.position > reached))
+        parked = (e for e in waiting if e.reason not in _NOT_WAITING and (reached is None or e.position > reached))
         return Aggregate(
             history.aggregate_id,
             list(arrivals),
             current,
-            twins=[twin for twin in twins if twin.state != State.PENDING and twin.reason != UNJUDGED],
+            same_version=[other for other in same_version if other.state != State.PENDING and other.reason != UNJUDGED],
             chosen={pk: sent.chosen for pk, sent in self.sent.items() if sent.chosen},
             floor=start.position if start and start.version is not None else None,
             has_baseline=start is not None,
@@ -108,7 +110,7 @@ class Run:
             # In another order, another event than the redriven one is the second to come, and would be caught.
             no_reset=set(self.events) if history.has_no_reset else set(),
             has_unjudged=UNJUDGED in holders,
-            line=sorted(line, key=lambda event: event.position) if self.policy.ordering == "sequence" else [],
+            parked=sorted(parked, key=lambda event: event.position) if self.policy.ordering == "sequence" else [],
             given_up=history.given_up,
             conflict_pk=holders.get(Reason.VERSION_CONFLICT),
             blockage=self.blockage,

@@ -5,7 +5,7 @@ from itertools import chain, pairwise, zip_longest
 
 from django.utils import timezone
 
-from ingest.models import Baseline, Decision, Event, Payload
+from ingest.models import Baseline, Event, OperatorDecision, Payload
 from ingest.ordering import spans
 from ingest.ordering.facts import Snapshot
 from ingest.ordering.resets import epoch_of
@@ -67,7 +67,9 @@ def _history(policy: Policy, aggregate_id: str) -> list[tuple[int, int]]:
 
 
 def _read(policy: Policy, aggregate_id: str, pks: list[int]) -> Iterator[Sent]:
-    choices = Decision.objects.filter(stream=policy.name, aggregate_id=aggregate_id, kind=Decision.Kind.CHOOSE)
+    choices = OperatorDecision.objects.filter(
+        stream=policy.name, aggregate_id=aggregate_id, kind=OperatorDecision.Kind.CHOOSE
+    )
     chosen = dict(choices.order_by("pk").values_list("event_id", "pk"))
     resets = epochs.boundaries(policy.name, [aggregate_id]).get(aggregate_id, ())
     rows = Payload.objects.filter(pk__in=pks).order_by("pk")
@@ -82,7 +84,7 @@ def _read(policy: Policy, aggregate_id: str, pks: list[int]) -> Iterator[Sent]:
 def _add_decisions(policy: Policy, history: History) -> None:
     own = {"stream": policy.name, "aggregate_id": history.aggregate_id}
     history.keeps_epochs = True
-    history.has_no_reset = Decision.objects.filter(**own, kind=Decision.Kind.NO_RESET).exists()
+    history.has_no_reset = OperatorDecision.objects.filter(**own, kind=OperatorDecision.Kind.NO_RESET).exists()
     if start := Baseline.objects.filter(**own).first():
         state = exact_json.dumps(start.state)
         history.start = Snapshot(start.epoch, start.version, 1, state, start.deleted, None)

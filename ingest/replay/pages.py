@@ -11,7 +11,7 @@ from ingest.apply import loader, queries
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import StreamProjector
 from ingest.db import sql
-from ingest.models import Decision, Replay, ReplayFailure
+from ingest.models import OperatorDecision, Replay, ReplayFailure
 from ingest.ordering.facts import Aggregate, Event
 from ingest.replay import skips
 from ingest.streams import Policy
@@ -110,18 +110,23 @@ def fold(replay: Replay, policy: Policy, page: Page, failure: str = "") -> None:
     now = timezone.now()
     with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
         projector = _Projector(replay, policy, arrivals, limit)
-        turns = [ordering.decide(policy, one, projector, now) for one in _aggregates(replay, policy, arrivals)]
+        decisions = [ordering.decide(policy, one, projector, now) for one in _aggregates(replay, policy, arrivals)]
 
     rows = [
-        (t.aggregate.id, new.epoch, encode(new.version), *new[3:]) for t in turns if (new := t.current) and t.changed
+        (t.aggregate.id, new.epoch, encode(new.version), *new[3:])
+        for t in decisions
+        if (new := t.current) and t.changed
     ]
     sql.run(_WRITE, {"stream": replay.stream, "generation": replay.generation, "now": now} | _ROWS(rows))
-    skips.note(replay, turns)
+    skips.note(replay, decisions)
     # In a sequence a failing event holds those that follow, whatever it was live.
     if policy.ordering == "sequence":
         must_hold |= {event.pk: id for id, events in arrivals.items() for event in events}
     failures |= {
-        v.event_pk: (v.detail, v.trace) for t in turns for v in t.verdicts if v.state in (State.DEAD, State.RETRYING)
+        v.event_pk: (v.detail, v.trace)
+        for t in decisions
+        for v in t.verdicts
+        if v.state in (State.DEAD, State.RETRYING)
     }
     replay.failed += len(
         ReplayFailure.objects.bulk_create(
@@ -141,7 +146,9 @@ def _counts(policy: Policy, event: Event) -> bool:
 def _aggregates(replay: Replay, policy: Policy, arrivals: dict[str, list[Event]]) -> list[Aggregate]:
     aggregates = {id: Aggregate(id, events, is_settled=True) for id, events in arrivals.items()}
     loader.load_projections(policy, replay.generation, aggregates)
-    choices = Decision.objects.filter(stream=replay.stream, aggregate_id__in=aggregates, kind=Decision.Kind.CHOOSE)
+    choices = OperatorDecision.objects.filter(
+        stream=replay.stream, aggregate_id__in=aggregates, kind=OperatorDecision.Kind.CHOOSE
+    )
     for number, id, event_pk in choices.order_by("pk").values_list("pk", "aggregate_id", "event_id"):
         aggregates[id].chosen[event_pk] = number
     return list(aggregates.values())

@@ -23,7 +23,7 @@ _KEEP_POSITIONS = f"""
     UPDATE ingest_projection AS own SET epoch = live.epoch, version = live.version FROM (
         SELECT aggregate_id AS id, epoch, version FROM ingest_projection
         WHERE stream = %(stream)s AND generation = %(live)s AND aggregate_id IN (
-            SELECT aggregate_id FROM ingest_decision WHERE stream = %(stream)s AND kind = 'give_up'
+            SELECT aggregate_id FROM ingest_operatordecision WHERE stream = %(stream)s AND kind = 'give_up'
         )
     ) AS live
     WHERE {_OWN} AND aggregate_id = live.id AND (own.epoch, coalesce(own.version, '')) < (live.epoch, live.version)

@@ -5,25 +5,27 @@ from collections import defaultdict
 from django.utils import timezone
 
 from ingest.db import sql
-from ingest.models import Decision, Replay, ReplaySkip
+from ingest.models import OperatorDecision, Replay, ReplaySkip
 from ingest.ordering import spans
+from ingest.ordering.decision import Decision
 from ingest.ordering.facts import Span
-from ingest.ordering.turn import Turn
 
 _GIVE_UP = f"""
-    INSERT INTO ingest_decision (stream, aggregate_id, kind, epoch, first, last, actor, at)
-    SELECT %(stream)s, aggregate_id, '{Decision.Kind.GIVE_UP}', epoch, first, last, %(actor)s, %(now)s
+    INSERT INTO ingest_operatordecision (stream, aggregate_id, kind, epoch, first, last, actor, at)
+    SELECT %(stream)s, aggregate_id, '{OperatorDecision.Kind.GIVE_UP}', epoch, first, last, %(actor)s, %(now)s
     FROM ingest_replayskip WHERE replay_id = %(replay)s
 """
 
 
-def note(replay: Replay, turns: list[Turn]) -> None:
+def note(replay: Replay, decisions: list[Decision]) -> None:
     """Keep what these turns passed over, less what was given up before."""
-    if not (passed := {turn.aggregate.id: turn.skipped for turn in turns if turn.skipped}):
+    if not (passed := {decision.aggregate.id: decision.skipped for decision in decisions if decision.skipped}):
         return
     given_up: defaultdict[str, list[Span]] = defaultdict(list)
-    decisions = Decision.objects.filter(stream=replay.stream, aggregate_id__in=passed, kind=Decision.Kind.GIVE_UP)
-    for id, epoch, first, last in decisions.values_list("aggregate_id", "epoch", "first", "last"):
+    skips = OperatorDecision.objects.filter(
+        stream=replay.stream, aggregate_id__in=passed, kind=OperatorDecision.Kind.GIVE_UP
+    )
+    for id, epoch, first, last in skips.values_list("aggregate_id", "epoch", "first", "last"):
         # An earlier policy's versions may be no counters.
         if isinstance(first, int) and isinstance(last, int):
             given_up[id].append(Span(epoch, first, last))

@@ -32,7 +32,7 @@ _WAITS = f"""
         ) AS candidates
     ) AS filled ON true
     WHERE gap.first IS NOT NULL AND (filled.at IS NOT NULL OR EXISTS (
-        SELECT FROM ingest_decision
+        SELECT FROM ingest_operatordecision
         WHERE stream = gap.stream AND aggregate_id = gap.aggregate_id AND kind = 'give_up' OFFSET 0
     ))
 """

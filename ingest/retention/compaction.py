@@ -126,12 +126,12 @@ def _fold(batch: Batch, events: dict[str, list[Event]]) -> Plan:
     with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
         projector = BatchProjector(batch, payloads, limit)
         for id, aggregate in aggregates.items():
-            turn = ordering.decide(policy, aggregate, projector, timezone.now())
+            decision = ordering.decide(policy, aggregate, projector, timezone.now())
             done = takewhile if policy.ordering == "sequence" else filter
             gone = done(lambda event: event.state in (State.APPLIED, State.STALE, State.DISCARDED), events[id])
             found.removable.update({event.pk: states[event.pk] for event in gone})
-            if turn.current and turn.changed:
-                found.baselines[id] = turn.current
+            if decision.current and decision.changed:
+                found.baselines[id] = decision.current
     return found
 
 

@@ -32,7 +32,7 @@ _REMOVE = """
         WHERE stream = %(stream)s AND generation = (SELECT generation FROM ingest_stream WHERE name = %(stream)s)
           AND aggregate_id = ANY (ARRAY(SELECT aggregate_id FROM gone)) AND event_id = ANY (%(ids)b::int8[])
     ), decisions AS (
-        UPDATE ingest_decision SET event_id = NULL
+        UPDATE ingest_operatordecision SET event_id = NULL
         WHERE stream = %(stream)s AND aggregate_id = ANY (ARRAY(SELECT aggregate_id FROM gone))
           AND event_id = ANY (%(ids)b::int8[])
     ), states AS (

@@ -23,7 +23,7 @@ from ingest.values.versions import encode
 _LOOK_AHEAD = 20
 
 _FINISHED = f"""
-    SELECT found.* FROM {queries.LINES}, LATERAL (
+    SELECT found.* FROM {queries.STARTS}, LATERAL (
         SELECT {queries.EVENT} FROM ingest_event
         WHERE stream = %(stream)s AND aggregate_id = wanted.aggregate_id
           AND (epoch, version) >= (wanted.epoch, wanted.version) AND version IS NOT NULL
@@ -36,9 +36,9 @@ _FINISHED = f"""
 def among(batch: Batch, old: dict[str, list[Event]], cutoff: datetime) -> dict[int, str]:
     """Of these applied and stale events, by aggregate, those that can go, each with its state."""
     policy, starts = batch.policy, {id: min(event.position for event in own) for id, own in old.items()}
-    lines = [(id, epoch, encode(version), len(old[id]) + _LOOK_AHEAD) for id, (epoch, version) in starts.items()]
+    wanted = [(id, epoch, encode(version), len(old[id]) + _LOOK_AHEAD) for id, (epoch, version) in starts.items()]
     finished: defaultdict[str, list[Event]] = defaultdict(list)
-    for event in map(queries.to_event, sql.run(_FINISHED, {"stream": policy.name} | queries.LINES(lines))):
+    for event in map(queries.to_event, sql.run(_FINISHED, {"stream": policy.name} | queries.STARTS(wanted))):
         if event.received_at <= cutoff and partial.counts(policy, event):
             finished[event.aggregate_id].append(event)
     payloads = Payloads(policy)

@@ -84,7 +84,7 @@ def _pieces(text: str, content_type: str) -> Iterator[str]:
     if content_type in LINES_TYPES:
         yield from splitter.lines(text)
     elif (_SEVERAL.match(text) and text.strip() != "[") or _ends_in_a_line_of_its_own(text):
-        yield from splitter.Cutter(text).pieces()
+        yield from splitter.Splitter(text).pieces()
     else:
         yield text
 

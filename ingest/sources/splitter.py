@@ -42,7 +42,7 @@ def lines(text: str) -> Iterator[str]:
     return (line[0] for line in _LINE.finditer(text))
 
 
-class Cutter:
+class Splitter:
     def __init__(self, text: str, more: Iterable[str] | None = None) -> None:
         self._text, self._more = text, None if more is None else iter(more)
         self._at = self._counted_to = self._last_length = 0

@@ -18,16 +18,18 @@ _SOURCE = "source:"
 HTTP, DIRECT = _SOURCE + "http", _SOURCE + "direct"
 _HAS_MINUTES = f"NOT starts_with(name, '{_IN_STATE}') AND NOT starts_with(name, '{_SOURCE}')"
 
-TALLIES = sql.Rows("tally", "name text, amount int8")
+DELTAS = sql.Rows("tally", "name text, amount int8")
 # For a WITH clause of the statement whose writes it counts.
 APPEND = f"""
-    INSERT INTO ingest_tally (stream, at, name, amount)
-    SELECT %(stream)s, %(now)s, name, amount FROM {TALLIES}
+    INSERT INTO ingest_counterdelta (stream, at, name, amount)
+    SELECT %(stream)s, %(now)s, name, amount FROM {DELTAS}
 """
 
 _TOTALS = """
     SELECT stream, name, sum(amount)::bigint
-    FROM (SELECT stream, name, amount FROM ingest_total UNION ALL SELECT stream, name, amount FROM ingest_tally) AS t
+    FROM (
+        SELECT stream, name, amount FROM ingest_total UNION ALL SELECT stream, name, amount FROM ingest_counterdelta
+    ) AS t
     WHERE %(stream)s::text IS NULL OR stream = %(stream)s
     GROUP BY 1, 2
 """
@@ -36,13 +38,14 @@ _PER_MINUTE = f"""
         SELECT stream, minute, name, amount FROM ingest_minutecount
         WHERE stream = ANY (ARRAY(SELECT name FROM ingest_stream)) AND minute >= %(since)s
         UNION ALL
-        SELECT stream, date_trunc('minute', at), name, amount FROM ingest_tally
+        SELECT stream, date_trunc('minute', at), name, amount FROM ingest_counterdelta
         WHERE at >= %(since)s AND {_HAS_MINUTES}
     ) AS t GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
 """
 _FOLD = f"""
     WITH taken AS (
-        DELETE FROM ingest_tally WHERE id = ANY (ARRAY(SELECT id FROM ingest_tally LIMIT 100000 FOR UPDATE SKIP LOCKED))
+        DELETE FROM ingest_counterdelta
+        WHERE id = ANY (ARRAY(SELECT id FROM ingest_counterdelta LIMIT 100000 FOR UPDATE SKIP LOCKED))
         RETURNING stream, name, amount, at
     ), totals AS (
         INSERT INTO ingest_total AS total (stream, name, amount, changed_at)
@@ -70,17 +73,18 @@ def last_at(stream: str, *names: str) -> str:
     """SQL for when one of these counts last changed. `stream` is a qualified column or a parameter."""
     where = f"stream = {stream} AND name IN ({', '.join(map(repr, names))})"
     return f"""greatest(
-        (SELECT max(changed_at) FROM ingest_total WHERE {where}), (SELECT max(at) FROM ingest_tally WHERE {where})
+        (SELECT max(changed_at) FROM ingest_total WHERE {where}),
+        (SELECT max(at) FROM ingest_counterdelta WHERE {where})
     )"""
 
 
-def tallies(changes: Mapping[str, int]) -> dict[str, object]:
+def deltas(changes: Mapping[str, int]) -> dict[str, object]:
     """The parameters of `APPEND`, beside `stream` and `now`."""
-    return TALLIES([change for change in changes.items() if change[1]])
+    return DELTAS([change for change in changes.items() if change[1]])
 
 
 def add(stream: str, changes: Mapping[str, int], now: datetime) -> None:
-    sql.run(APPEND, {"stream": stream, "now": now} | tallies(changes))
+    sql.run(APPEND, {"stream": stream, "now": now} | deltas(changes))
 
 
 def totals(stream: str | None = None) -> defaultdict[str, Counter[str]]:

@@ -7,10 +7,13 @@ from ingest.db import sql
 from ingest.ordering.resets import Boundary
 
 _BOUNDARIES = """
-    SELECT aggregate_id, epoch, boundary FROM ingest_decision
+    SELECT aggregate_id, epoch, boundary FROM ingest_operatordecision
     WHERE stream = %(stream)s AND aggregate_id = ANY (%(ids)b::text[]) AND kind = 'reset'
       -- Most streams have none, and then this costs one look-up.
-      AND (SELECT true FROM ingest_decision WHERE stream = %(stream)s AND kind = 'reset' ORDER BY aggregate_id LIMIT 1)
+      AND (
+          SELECT true FROM ingest_operatordecision WHERE stream = %(stream)s AND kind = 'reset'
+          ORDER BY aggregate_id LIMIT 1
+      )
 """
 
 

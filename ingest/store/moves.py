@@ -18,7 +18,7 @@ class Overtaken(Exception):
     """Someone else changed the row since it was read. The transaction must be rolled back."""
 
 
-class Line(NamedTuple):
+class Parked(NamedTuple):
     """An aggregate's waiting events after a position, and what their attempt is to say."""
 
     after: Position | None
@@ -45,13 +45,13 @@ _RECORD = f"""
     ), tallies AS ({counts.APPEND})
     SELECT count(*) FROM moved
 """
-_LINES = sql.Rows("line", "aggregate_id text, epoch int8, version text, detail text")
-_MOVE_LINES = f"""
+_STARTS = sql.Rows("line", "aggregate_id text, epoch int8, version text, detail text")
+_MOVE_PARKED = f"""
     WITH moved AS (
         UPDATE ingest_event AS event
         SET state = %(state)s, reason = %(reason)s, processed_at = %(now)s,
             error = CASE %(state)s WHEN '{State.DEAD}' THEN line.detail ELSE '' END
-        FROM {_LINES}
+        FROM {_STARTS}
         WHERE event.stream = %(stream)s AND event.aggregate_id = line.aggregate_id
           AND event.aggregate_id = ANY (%(line_aggregate_id)b::text[])
           AND (event.epoch, event.version) > (line.epoch, line.version)
@@ -92,29 +92,31 @@ def record(stream: str, verdicts: Sequence[Verdict], now: datetime, retry: Retry
         for pk, v in sorted({verdict.event_pk: verdict for verdict in verdicts}.items())
     ]
     attempts = [(v.event_pk, v.outcome, v.trigger, v.duration_ms, v.detail, v.trace) for v in verdicts]
-    params = {"stream": stream, "now": now} | _MOVES(moves) | _ATTEMPTS(attempts) | counts.tallies(changes)
+    params = {"stream": stream, "now": now} | _MOVES(moves) | _ATTEMPTS(attempts) | counts.deltas(changes)
     if sql.run(_RECORD, params)[0][0] != len(moves):
         raise Overtaken
 
 
-def time_out_lines(stream: str, lines: Mapping[str, Line], now: datetime) -> None:
+def time_out_parked(stream: str, starts: Mapping[str, Parked], now: datetime) -> None:
     """Make dead letters of all that is parked in these aggregates, however much it is."""
     after = {"state": State.DEAD, "reason": Reason.GAP_TIMEOUT, "outcome": Outcome.GAP_TIMEOUT}
-    _move_lines(stream, lines, now, State.PARKED, after | {"before": State.PARKED, "trigger": Trigger.DEADLINE})
+    _move_parked(stream, starts, now, State.PARKED, after | {"before": State.PARKED, "trigger": Trigger.DEADLINE})
 
 
-def park_lines(stream: str, lines: Mapping[str, Line], now: datetime) -> None:
+def park_again(stream: str, starts: Mapping[str, Parked], now: datetime) -> None:
     """Park these aggregates' `gap_timeout` letters again: they wait for a hold, or have been given more time."""
     after = {"state": State.PARKED, "reason": "", "outcome": Outcome.PARKED, "trigger": Trigger.RELEASE}
-    _move_lines(stream, lines, now, State.DEAD, after | {"before": State.DEAD + Reason.GAP_TIMEOUT})
+    _move_parked(stream, starts, now, State.DEAD, after | {"before": State.DEAD + Reason.GAP_TIMEOUT})
 
 
-def _move_lines(stream: str, lines: Mapping[str, Line], now: datetime, before: State, move: Mapping[str, str]) -> None:
-    if not lines:
+def _move_parked(
+    stream: str, starts: Mapping[str, Parked], now: datetime, before: State, move: Mapping[str, str]
+) -> None:
+    if not starts:
         return
     params = {name: str(value) for name, value in move.items()} | {"stream": stream, "now": now}
-    rows = [(id, *((at[0], encode(at[1]) or "") if at else (-1, "")), detail) for id, (at, detail) in lines.items()]
-    if times := sql.run(_MOVE_LINES, params | _LINES(rows))[0][0]:
+    rows = [(id, *((at[0], encode(at[1]) or "") if at else (-1, "")), detail) for id, (at, detail) in starts.items()]
+    if times := sql.run(_MOVE_PARKED, params | _STARTS(rows))[0][0]:
         counts.add(stream, {**moved(before, move["state"], times), move["outcome"]: times}, now)
 
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from ingest.erasure import traces
 from ingest.erasure.scrub import scrub
 from ingest.inbox import entries
-from ingest.models import Decision, Event, Gap, Payload, Projection, Task
+from ingest.models import Event, Gap, OperatorDecision, Payload, Projection, Task
 from ingest.models.upgrades import Rebuild
 from ingest.store import erased, locks, stored_fields, tasks
 from ingest.streams import Policy, reading
@@ -116,7 +116,7 @@ def _move(policy: Policy, seen: Sequence[Event], today: dict[int, Reading]) -> N
 
 def _move_what_hangs_on(policy: Policy, events: dict[int, Event], aggregate_ids: Collection[str]) -> None:
     own = {"stream": policy.name, "aggregate_id__in": aggregate_ids, "event__in": list(events)}
-    queued, decisions = list(Task.objects.filter(**own)), list(Decision.objects.filter(**own))
+    queued, decisions = list(Task.objects.filter(**own)), list(OperatorDecision.objects.filter(**own))
     for task in queued:
         task.aggregate_id = events[task.event_id or 0].aggregate_id
     Task.objects.bulk_update(queued, ["aggregate_id"])

@@ -15,11 +15,11 @@ from ingest.db import keepalive
 from ingest.destinations import outbox
 from ingest.erasure import traces
 from ingest.erasure.scrub import scrub
-from ingest.models import Baseline, Decision, Erasure, Event, RemovedEvent
+from ingest.models import Baseline, Erasure, Event, OperatorDecision, RemovedEvent
 from ingest.models.upgrades import Rebuild
 from ingest.ordering import partial, ties
+from ingest.ordering.decision import Decision
 from ingest.ordering.facts import NO_STATE, Aggregate, Failure, Snapshot, Verdict
-from ingest.ordering.turn import Turn
 from ingest.store import erased, locks, moves
 from ingest.streams import Policy
 from ingest.values import exact_json
@@ -80,7 +80,7 @@ def _follow_with_baseline(stream: str, old: str, new: str) -> None:
     """If all of an aggregate's events went to one other, so do its baseline and the decisions about its versions."""
     if Event.objects.filter(stream=stream, aggregate_id=old).exists() or erased.among(stream, [new]):
         return
-    Decision.objects.filter(stream=stream, aggregate_id=old).update(aggregate_id=new)
+    OperatorDecision.objects.filter(stream=stream, aggregate_id=old).update(aggregate_id=new)
     baselines = Baseline.objects.filter(stream=stream)
     if not baselines.filter(aggregate_id=new).exists() and baselines.filter(aggregate_id=old).update(aggregate_id=new):
         Rebuild.objects.get_or_create(stream=stream, aggregate_id=new, moved_to=new)
@@ -98,22 +98,22 @@ def _rebuild(batch: Batch, id: str, only_a_tie: bool) -> None:
             error = f"After an upgrade its preset reads events differently, and one fails: {failure.message}"
             failed_corrections.tell(policy.name, [(id, None)], now, error)
             return
-    old, turn = live.current or _VOID, Turn(policy, live, projector, now)
+    old, decision = live.current or _VOID, Decision(policy, live, projector, now)
     if policy.ordering == "sequence" and None not in (old.version, new.version) and old.position > new.position:
         # A version that was given up is in no history, and has been passed all the same.
         new = new._replace(epoch=old.epoch, version=old.version)
     is_news = _content(old) != _content(new) and not (only_a_tie and old.event_pk == new.event_pk)
     if is_news or (old.position, old.event_pk) != (new.position, new.event_pk):
-        turn.current, turn.may_lower = new._replace(revision=max(old.revision, batch.revision_floor) + 1), True
+        decision.current, decision.may_lower = new._replace(revision=max(old.revision, batch.revision_floor) + 1), True
     elif live.current:
-        turn.current = live.current._replace(tied=new.tied)
-    writer.write_projections(batch, [turn], now)
+        decision.current = live.current._replace(tied=new.tied)
+    writer.write_projections(batch, [decision], now)
     if Event.objects.filter(pk=new.event_pk or 0, state=State.STALE).exists():
         promoted = (State.STALE, State.APPLIED, "", Outcome.APPLIED, Trigger.RELEASE, _NOW_THE_BEST)
         moves.record(policy.name, [Verdict(new.event_pk or 0, *promoted)], now, policy.retry)
     for destination in policy.sends_to:
-        if is_news and turn.current and destination.send == "state":
-            outbox.add_states(destination, [(id, turn.current)], now)
+        if is_news and decision.current and destination.send == "state":
+            outbox.add_states(destination, [(id, decision.current)], now)
 
 
 def _content(snapshot: Snapshot) -> tuple[bytes, bool, bool]:
@@ -130,27 +130,29 @@ def _fold(policy: Policy, id: str, projector: StreamProjector, payloads: Payload
         )
         start.has_baseline, start.is_pruned, start.starts_deleted = True, baseline.pruned, baseline.deleted
         start.floor = None if baseline.version is None else start.current.position
-    choices = Decision.objects.filter(stream=policy.name, aggregate_id=id, kind=Decision.Kind.CHOOSE)
+    choices = OperatorDecision.objects.filter(stream=policy.name, aggregate_id=id, kind=OperatorDecision.Kind.CHOOSE)
     start.chosen = dict(choices.order_by("pk").values_list("event_id", "pk"))
     if policy.ordering == "latest":
-        return _newest(Turn(policy, start, projector, timezone.now()))
+        return _newest(Decision(policy, start, projector, timezone.now()))
     history = iter(projector.history(id))
     while events := list(islice(history, _PAGE)):
         for event in events:
             event.state, event.reason, event.failures, event.trigger = State.PENDING, "", 0, Trigger.FIRST
         payloads.prefetch(events)
-        turn = ordering.decide(policy, replace(start, arrivals=events), projector, timezone.now())
-        for verdict in turn.verdicts:
+        decision = ordering.decide(policy, replace(start, arrivals=events), projector, timezone.now())
+        for verdict in decision.verdicts:
             if verdict.outcome in (Outcome.HANDLER_ERROR, Outcome.VALIDATION_FAILED):
                 raise Failure(verdict.detail)
-        start.current = turn.current
+        start.current = decision.current
     return start.current or _VOID
 
 
-def _newest(turn: Turn) -> Snapshot:
-    layers = partial.layers(turn)
+def _newest(decision: Decision) -> Snapshot:
+    layers = partial.layers(decision)
     if head := next(layers, None):
         tied = [head, *takewhile(lambda event: event.position == head.position, layers)]
-        turn.advance(head, partial.project(turn, head))
-        turn.current = turn.current and turn.current._replace(tied=len(tied) > 1 and ties.rule(turn, tied).is_blind)
-    return turn.current or _VOID
+        decision.advance(head, partial.project(decision, head))
+        decision.current = decision.current and decision.current._replace(
+            tied=len(tied) > 1 and ties.rule(decision, tied).is_blind
+        )
+    return decision.current or _VOID

@@ -16,7 +16,7 @@ from ingest.db import outages, timers
 from ingest.destinations import sender
 from ingest.destinations.claims import is_any_in_flight
 from ingest.erasure import erasures
-from ingest.models import Lease, Tally
+from ingest.models import CounterDelta, Lease
 from ingest.operations import control
 from ingest.replay import cleanup
 from ingest.sources.http import refusals
@@ -77,7 +77,7 @@ class Clock:
     def tick(self) -> None:
         streams, now = configuration().streams, timezone.now()
         # Every write to an event or a delivery leaves a tally.
-        if Tally.objects.exists():
+        if CounterDelta.objects.exists():
             self._stirred_at = time.monotonic()
         deadlines.queue_due(streams, now)
         if waiting := claims.streams_with_work(streams.values()):

@@ -32,7 +32,7 @@ def test_listing(broken):
 def test_redrive_stops_at_its_sample_until_the_fault_is_mended(broken):
     with pytest.raises(CommandError, match="sample died again"):
         run("redrive", "--text=fix", "--yes")
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     assert "25  Applied" in run("redrive", "--text=fix", "--yes")
     assert broken.counts("applied", "dead") == (25, 1)
 

@@ -34,9 +34,9 @@ def test_replay_shows_the_diff_and_promotes_only_when_told(inbox):
 
 
 def test_replay_with_failures_fails(inbox):
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     inbox(SEQUENCE, name="ledger").send(event("a", 1, data={"needs": "fix"}))
-    projectors.MENDED.clear()
+    projectors.FIXED.clear()
     with pytest.raises(CommandError, match="1 event that applied live fails here"):
         run("replay", "ledger", "--promote", "--yes")
 

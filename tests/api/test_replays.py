@@ -56,9 +56,9 @@ def test_read_the_diff_promote_and_resend(api, inbox, receiver):
 
 def test_failures_are_listed_and_refuse_a_promotion(api, inbox):
     stream = inbox(LATEST, 'projector = "tests.support.projectors:history"')
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     stream.send(*(event(name, n, data={"needs": "fix"}) for name in ("b:1", "a") for n in (1, 2, 3)))
-    projectors.MENDED.clear()
+    projectors.FIXED.clear()
     replay = run(api, stream)
     failures = every_page(api, f"{replay}/failures")
     assert [one["event_id"] for one in failures] == ["a-1", "a-2", "a-3", "b:1-1", "b:1-2", "b:1-3"]

@@ -68,12 +68,12 @@ def test_letters_are_filtered_and_paged(inbox, api):
 def test_redrive_and_discard(inbox, api):
     stream = inbox(SEQUENCE, ONE_TRY)
     stream.send(event("a", 1, data={"needs": "fix"}), event("b", 1, data={"reject": True}))
-    mendable, hopeless = (f"dead-letters/{letter.pk}" for letter in stream.events)
-    projectors.MENDED.add("fix")
-    assert [api(f"{mendable}/redrive", NOTE).status_code for _ in range(2)] == [202, 409]
+    fixable, hopeless = (f"dead-letters/{letter.pk}" for letter in stream.events)
+    projectors.FIXED.add("fix")
+    assert [api(f"{fixable}/redrive", NOTE).status_code for _ in range(2)] == [202, 409]
     assert [api(f"{hopeless}/discard", body).status_code for body in ({"note": " "}, NOTE, NOTE)] == [422, 200, 409]
     stream.work()
-    attempts = api(mendable).json()["attempts"]
+    attempts = api(fixable).json()["attempts"]
     assert [(one["outcome"], one["trigger"]) for one in attempts] == [
         ("handler_error", "first"),
         ("applied", "redrive"),

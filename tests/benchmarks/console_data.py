@@ -106,7 +106,7 @@ _STATEMENTS = """
     SELECT id, destination, revision, 'delivered', 'first', processed_at, 2, 200, 'HTTP 200 OK'
     FROM ingest_delivery ORDER BY id;
 
-    INSERT INTO ingest_tally (stream, name, at, amount)
+    INSERT INTO ingest_counterdelta (stream, name, at, amount)
     SELECT stream, name, date_trunc('minute', at), count(*) FROM (
         SELECT stream, unnest(ARRAY['received', 'state:' || state]) AS name, at FROM arrival
         UNION ALL SELECT stream, 'received', at FROM arrival WHERE state = 'stale'

@@ -32,7 +32,7 @@ QUERIES = {
     """,
     "counts unlike their rows": """
         SELECT count(*) FROM (
-            SELECT stream, name, amount FROM ingest_total UNION ALL SELECT stream, name, amount FROM ingest_tally
+            SELECT stream, name, amount FROM ingest_total UNION ALL SELECT stream, name, amount FROM ingest_counterdelta
             UNION ALL SELECT stream, 'state:' || state, -count(*) FROM ingest_event GROUP BY 1, 2
             UNION ALL SELECT stream, 'state:' || state || '@' || destination, -count(*)
             FROM ingest_delivery GROUP BY 1, 2

@@ -28,13 +28,15 @@ def forget_the_ids(patch):
 
 
 def apply_on_arrival(patch):
-    patch.setattr(sequence, "decide", lambda turn, arrivals: [_apply(turn, event) for event in reversed(arrivals)])
+    patch.setattr(
+        sequence, "decide", lambda decision, arrivals: [_apply(decision, event) for event in reversed(arrivals)]
+    )
 
 
-def _apply(turn, event):
-    turn.advance(event, turn.project(event, turn.current and turn.current.state))
-    turn.applied(event)
-    turn.may_lower = True
+def _apply(decision, event):
+    decision.advance(event, decision.project(event, decision.current and decision.current.state))
+    decision.applied(event)
+    decision.may_lower = True
 
 
 def never_release(patch):

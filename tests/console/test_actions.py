@@ -10,7 +10,7 @@ def test_a_redrive_acts_once_and_the_page_follows_it(operator, ledger):
     text = read(operator, path).text
     assert "rate is missing" in text and "Traceback" in text and "v1 deadv2 waiting" in text
 
-    projectors.MENDED.add("rate")
+    projectors.FIXED.add("rate")
     assert operator.get(f"{path}/redrive").status_code == 405
     assert "Waiting for a worker" in submit(operator, f"{path}/redrive").text
     assert "Nothing was changed" in submit(operator, f"{path}/redrive").text

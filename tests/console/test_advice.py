@@ -4,7 +4,7 @@ from django.urls import reverse
 
 from ingest.aggregates import baselines, corrections
 from ingest.deadletters import letters
-from ingest.models import Baseline, Decision, Operation
+from ingest.models import Baseline, Operation, OperatorDecision
 from ingest.operations import control, runner
 from ingest.store import causes
 from tests.console.pages import read, submit
@@ -50,7 +50,7 @@ def test_a_bulk_skip_says_that_it_takes_a_range_that_shrank(ledger, operator):
     control.start(Operation.objects.get().pk, "ada", "lost")
     while runner.step():
         ledger.work()
-    assert list(Decision.objects.values_list("first", "last")) == [(2, 3)]
+    assert list(OperatorDecision.objects.values_list("first", "last")) == [(2, 3)]
 
 
 def test_a_sequence_lists_equal_entries_and_its_baseline(ledger, viewer):

@@ -148,7 +148,7 @@ def test_pages_and_messages_name_a_pause(operator, ledger):
 def test_a_sample_that_a_pause_kept_waiting_has_not_failed(ledger, wait):
     ledger.store(*(event(f"a{n}", 1, data={"needs": "a rate"}) for n in range(runner.SAMPLE + 5)))
     ledger.work()
-    projectors.MENDED.add("a rate")
+    projectors.FIXED.add("a rate")
     pauses.pause_stream("ledger", "ada")
     operation = in_bulk(ledger, Action.REDRIVE)
     wait(minutes=2)
@@ -221,7 +221,7 @@ def test_recovered_letters_keep_their_reason_error_and_number(operator, api, led
     ledger.send(*(event(id, 1, data={"needs": "a rate"}) for id in "abc"))
     causes.file()
     cause = Cause.objects.get()
-    projectors.MENDED.add("a rate")
+    projectors.FIXED.add("a rate")
     ledger.discard(ledger.event("c-1"))
     in_bulk(ledger, Action.REDRIVE)
     causes.file()

@@ -42,15 +42,15 @@ def test_a_wrong_start_keeps_what_was_typed(plans, operator):
 
 
 def card(state, event):
-    if event.data["n"] == 2 and "strict" in projectors.MENDED:
+    if event.data["n"] == 2 and "strict" in projectors.FIXED:
         raise RuntimeError(event.data["card"])
-    return {"paid_with": event.data["card"], "strict": "strict" in projectors.MENDED}
+    return {"paid_with": event.data["card"], "strict": "strict" in projectors.FIXED}
 
 
 def test_differences_and_failures_are_masked(inbox, operator, admin):
     stream = inbox('ordering = "sequence"', f'projector = "{__name__}:card"', 'mask = ["body.data.card"]')
     stream.send(*(event("a", n, data={"card": f"zebrafinch{n}"}) for n in (1, 2)))
-    projectors.MENDED.add("strict")
+    projectors.FIXED.add("strict")
     path = f"/replays/{replay(stream).pk}"
     for pages, role in ((operator, "operator"), (admin, "admin")):
         answers = [pages.get(path), pages.get(f"{path}?show=changed")]

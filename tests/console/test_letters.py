@@ -76,11 +76,11 @@ def test_a_filter_that_runs_out_of_time_says_so_and_goes_on(operator, plans, mon
 
 
 def test_a_recovered_letter_is_listed_with_what_it_died_of(operator, failing):
-    projectors.MENDED.add("rate")
-    failing.redrive(mended := failing.event("a0-1"))
-    for query in ["", "&reason=retries_exhausted", "&text=missing", f"&cause={mended.cause_id}"]:
+    projectors.FIXED.add("rate")
+    failing.redrive(fixed := failing.event("a0-1"))
+    for query in ["", "&reason=retries_exhausted", "&text=missing", f"&cause={fixed.cause_id}"]:
         page = read(operator, f"/dead-letters?state=recovered{query}")
-        assert page.rows == [mended.pk] and "Was: RuntimeError: rate is missing" in page.text
+        assert page.rows == [fixed.pk] and "Was: RuntimeError: rate is missing" in page.text
 
 
 def test_an_export_has_every_letter_once_with_its_exact_payload(operator, plans, monkeypatch):

@@ -42,7 +42,7 @@ def test_a_preview_is_a_sentence_of_links_and_its_set_is_frozen(operator, ledger
     assert read(operator, page.links(href="forecast=dead")[0]).rows == [ledger.letter(reason="validation_failed").pk]
 
     fail(ledger, 1, "late")
-    projectors.MENDED.update(["rate", "late"])
+    projectors.FIXED.update(["rate", "late"])
     submit(operator, f"{path}/start", note="Rates are back")
     run()
     page = read(operator, path)
@@ -60,7 +60,7 @@ def test_a_failed_sample_stops_and_can_be_overruled(operator, ledger, run):
     run()
     assert "Stopped: 20 died again, 5 not reached." in read(operator, path).text
     assert len(read(operator, f"{path}?outcome=not_reached").rows) == 5
-    projectors.MENDED.add("rate")
+    projectors.FIXED.add("rate")
     submit(operator, f"{path}/start")
     run()
     assert "5 applied, 20 died again" in read(operator, "/operations").text

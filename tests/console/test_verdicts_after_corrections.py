@@ -3,7 +3,7 @@
 from ingest.aggregates import corrections, verdicts
 from ingest.destinations import actions
 from ingest.erasure import erasures
-from ingest.models import Decision, Event
+from ingest.models import Event, OperatorDecision
 from tests.console.pages import read, submit
 from tests.support.engine import event
 
@@ -23,7 +23,7 @@ def test_a_version_that_was_taken_out_is_not_blamed_on_the_gap_timeout(operator,
     text = aggregate(operator, ledger)
     assert "took out version 2" in text and "gave up" not in text
     # Release 0.1.0 recorded no actor.
-    Decision.objects.update(actor="")
+    OperatorDecision.objects.update(actor="")
     assert verdicts.of_aggregate(ledger.name, "a").given_up == []
 
 

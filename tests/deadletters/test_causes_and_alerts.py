@@ -40,7 +40,7 @@ def test_groups_follow_their_letters(inbox, wait):
     stream.send(*(event(n, 1, data={"needs": f"rate_{n}"}) for n in range(3)), event("x", 1, data={"reject": True}))
     assert groups() == {"RuntimeError: … is missing": 3, "the amount is negative": 1}
     wait(seconds=1)
-    projectors.MENDED.add("rate_0")
+    projectors.FIXED.add("rate_0")
     stream.redrive(stream.letter(aggregate_id="0"))
     stream.redrive(stream.letter(aggregate_id="1"))
     stream.discard(discarded := stream.letter(aggregate_id="x"))

@@ -38,7 +38,7 @@ def test_restored_letter_holds_nothing_that_has_passed_it(inbox):
         restore(stream, letter)
     stream.send(event("a", 3))
     assert (stream.seen("a"), len(stream.reasons())) == ([2, 3], 2)
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     stream.redrive(dead[0])
     assert stream.seen("a") == [1, 2, 3]
 

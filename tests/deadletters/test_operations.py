@@ -68,7 +68,7 @@ def test_forecast_of_a_redrive_comes_true_and_changes_nothing(inbox, run, wait, 
     ledger.send(event("gap", 2), event("c", 1), event("c", 1, "rival", data={"n": 9}), broken("d"), event("d", 2))
     wait(minutes=5)
     ledger.work()
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     operation = preview("redrive")
     while runner.step():
         pass
@@ -88,7 +88,7 @@ def test_redrive_stops_if_most_of_its_sample_dies_again_and_can_be_told_to_go_on
     fill(stream, *(broken(index) for index in range(50)))
     operation = run(stream, preview("redrive"))
     assert (operation.status, operation.outcomes) == ("stopped", {"dead": 20})
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     operation = run(stream, control.start(operation.pk, "tester"))
     assert (operation.status, operation.outcomes) == ("done", {"dead": 20, "applied": 30})
 
@@ -96,7 +96,7 @@ def test_redrive_stops_if_most_of_its_sample_dies_again_and_can_be_told_to_go_on
 def test_sample_is_spread_over_the_causes(inbox, run):
     stream = inbox(SEQUENCE, ONE_TRY)
     fill(stream, *(broken(f"a{n}", needs="never") for n in range(25)), *(broken(f"b{n}") for n in range(25)))
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     assert run(stream, preview("redrive")).outcomes == {"dead": 25, "applied": 25}
 
 
@@ -118,7 +118,7 @@ def test_rate_pause_and_cancel(inbox, run, wait):
 def test_slow_redrive_keeps_each_aggregate_in_order(inbox, run):
     stream = inbox(LATEST, HISTORY, ONE_TRY)
     stream.send(*(broken("a", version) for version in (3, 1, 2)))
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     assert run(stream, preview("redrive", rate=5)).outcomes == {"applied": 3}
 
 
@@ -186,7 +186,7 @@ def test_operation_whose_step_fails_is_paused_and_stops_no_other(inbox, run, mon
 def test_preview_under_latest_says_what_then_happens(inbox, wait):
     stream = inbox(LATEST, HISTORY, ONE_TRY)
     stream.send(*(event("a", version, data={"needs": "rates"}) for version in (3, 1, 2)))
-    projectors.MENDED.add("rates")
+    projectors.FIXED.add("rates")
     operation = control.create(Action.REDRIVE, Selection(stream=stream.name), "tester")
     control.start(operation.pk, "tester")
     for _ in range(3):

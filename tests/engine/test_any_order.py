@@ -79,7 +79,7 @@ def test_any_order_gives_the_same_state(inbox, wait, monkeypatch, ordering, data
     lines, model, versions_repeat = ORDERINGS[ordering]
     history, steps = data.draw(histories(versions_repeat))
     # Short enough for these histories to need several batches.
-    monkeypatch.setattr(loader, "LONGEST_LINE", data.draw(st.sampled_from([2, 1000])))
+    monkeypatch.setattr(loader, "MOST_PARKED", data.draw(st.sampled_from([2, 1000])))
     inbox.tables.clear()
     stream = inbox(lines)
     deliver(stream, steps, wait)

@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from ingest.apply import batches, claims, leases, loader
-from ingest.models import Lease, Tally
+from ingest.models import CounterDelta, Lease
 from ingest.store import counts, wake
 from ingest.store.moves import Overtaken
 from tests.support.engine import BY_TIME, HISTORY, LATEST, SEQUENCE, TOTAL, event
@@ -90,7 +90,7 @@ def test_counts_are_the_same_before_and_after_folding(inbox, wait):
     stream.send(event("a", 2), event("a", 1), event("a", 1), b"{")
     before = counts.totals(), counts.per_minute(timezone.now())
     counts.fold()
-    assert (counts.totals(), counts.per_minute(timezone.now()), Tally.objects.count()) == (*before, 0)
+    assert (counts.totals(), counts.per_minute(timezone.now()), CounterDelta.objects.count()) == (*before, 0)
     assert {name: amount for *_, name, amount in before[1]} == {
         "received": 4,
         "applied": 1,

@@ -1,6 +1,6 @@
 from django.db import connection
 
-from ingest.models import Attempt, Delivery, DeliveryAttempt, Event, Gap, InboxEntry, Payload, Projection, Tally
+from ingest.models import Attempt, CounterDelta, Delivery, DeliveryAttempt, Event, Gap, InboxEntry, Payload, Projection
 from ingest.store import counts
 from tests.benchmarks import console_data
 
@@ -25,8 +25,8 @@ def rows():
         )
         for model in TABLES
     }
-    tallies = Tally.objects.values_list("stream", "name")
-    sums = {key: sum(t.amount for t in Tally.objects.filter(stream=key[0], name=key[1])) for key in set(tallies)}
+    deltas = CounterDelta.objects.values_list("stream", "name")
+    sums = {key: sum(t.amount for t in CounterDelta.objects.filter(stream=key[0], name=key[1])) for key in set(deltas)}
     return found | {"counts": {key: amount for key, amount in sums.items() if amount and "source:" not in key[1]}}
 
 
@@ -42,7 +42,7 @@ def test_the_console_benchmark_loads_what_the_engine_would_write(inbox, tmp_path
     written = rows()
     assert counts.totals()["orders"]["dead"] == 1
 
-    for model in [*TABLES, Tally]:
+    for model in [*TABLES, CounterDelta]:
         model.objects.all().delete()
     console_data.load(connection.connection, 1)
     for table, loaded in rows().items():

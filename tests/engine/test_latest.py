@@ -110,7 +110,7 @@ def test_fingerprint_leaves_out_the_id_when_the_data_is_the_whole_body(inbox):
 def test_redrive_never_puts_an_older_version_over_a_newer(inbox):
     stream = inbox(LATEST, HISTORY, ONE_TRY)
     stream.send(event("a", 6, data={"needs": "fix"}), event("a", 7))
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     stream.redrive(stream.letter())
     assert (stream.seen("a"), stream.outcomes("a-6")) == ([7], ["handler_error", "stale"])
 

@@ -35,7 +35,7 @@ def test_retries_back_off_until_they_are_exhausted(inbox, wait):
 def test_retry_that_succeeds_releases_the_followers(inbox, wait):
     stream = inbox(SEQUENCE)
     stream.send(event("a", 1, data={"needs": "fix"}), event("a", 2))
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     wait(seconds=1)
     stream.work()
     assert (stream.seen("a"), stream.outcomes("a-1")) == ([1, 2], ["handler_error", "applied"])

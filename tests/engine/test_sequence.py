@@ -151,7 +151,7 @@ def test_failing_event_holds_its_followers_with_no_deadline(inbox, wait):
     stream.send(event("a", 4))
     assert (stream.seen("a"), stream.seen("b"), stream.reasons()) == ([1], [1], ["retries_exhausted"])
     assert (stream.gap("a").gap.holder, stream.gap("a").deadline) == (stream.letter(), None)
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     stream.redrive(stream.letter())
     assert (stream.seen("a"), stream.gap("a")) == ([1, 2, 3, 4], None)
 

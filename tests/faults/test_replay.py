@@ -42,7 +42,7 @@ def ledger(make_service, receiver, versions):
 
 
 def start(service):
-    return f"replays/{service.api('replays', {'stream': 'ledger', 'destination': 'mended'}).json['id']}"
+    return f"replays/{service.api('replays', {'stream': 'ledger', 'destination': 'fixed'}).json['id']}"
 
 
 def query(service, statement):

@@ -24,7 +24,7 @@ def test_a_one_line_array_goes_on_after_a_missing_brace_or_quote(bad, monkeypatc
     assert both_ways(array) == [A, bad, *TEXTS]
     assert bodies(f'{{"has_more": false, "data": {array}, "url": "/"}}') == [A, bad, *TEXTS]
     monkeypatch.setattr(splitter, "LOOKAHEAD", 8)
-    assert list(splitter.Cutter("", array).pieces(lists)) == [A, bad, *TEXTS]
+    assert list(splitter.Splitter("", array).pieces(lists)) == [A, bad, *TEXTS]
 
 
 @pytest.mark.parametrize("indent", ["", " "])
@@ -47,7 +47,7 @@ def test_lines_go_on_after_a_first_that_is_cut(bad, indent):
     ],
 )
 def test_a_nested_object_is_no_event(text):
-    assert NESTED not in list(splitter.Cutter(text).pieces(lists))
+    assert NESTED not in list(splitter.Splitter(text).pieces(lists))
     assert NESTED.encode() not in source_bodies.split(text.encode())
 
 

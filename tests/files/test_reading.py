@@ -172,15 +172,15 @@ def test_an_endless_event_is_refused(monkeypatch):
 @settings(max_examples=300, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.sampled_from([*'{}",:\\ \nx', A, pretty(EVENTS[0]), "true", "-1.5e3"]), max_size=20), st.booleans())
 def test_where_the_window_ends_changes_nothing(parts, in_array):
-    def cut(cutter):
-        return [(piece, cutter.line) for piece in cutter.pieces(lists)]
+    def cut(text_splitter):
+        return [(piece, text_splitter.line) for piece in text_splitter.pieces(lists)]
 
     text = "[" * in_array + "".join(parts)
-    whole = cut(splitter.Cutter(text))
+    whole = cut(splitter.Splitter(text))
     assert sum(piece.count("x") for piece, _ in whole) == text.count("x")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(splitter, "LOOKAHEAD", 8)
-        assert cut(splitter.Cutter("", text)) == whole
+        assert cut(splitter.Splitter("", text)) == whole
 
 
 @pytest.mark.parametrize("layout", ["[%s]", '{"data": [%s], "has_more": false}'])

@@ -58,7 +58,7 @@ class Machine(RuleBasedStateMachine):
         self.start, self.backup, self.was_restored, self.turns = transaction.savepoint(), None, False, count(1)
         # Rules that are always possible are rationed, or they would crowd out the others.
         self.used = Counter()
-        projectors.MENDED.clear()
+        projectors.FIXED.clear()
         receiver.requests.clear()
         receiver.answer = lambda message: 200
 
@@ -67,13 +67,13 @@ class Machine(RuleBasedStateMachine):
 
     @initialize(
         producer=st.sampled_from(["steady", "names epochs", "resets"]),
-        longest_line=st.sampled_from([1, 1000]),
+        most_parked=st.sampled_from([1, 1000]),
         first=st.lists(arrivals, min_size=3, max_size=6),
     )
-    def configure(self, producer, longest_line, first):
+    def configure(self, producer, most_parked, first):
         can_count_again = self.rules.ordering != "none" and not self.rules.has_ties
         self.producer = producer if can_count_again else "steady"
-        self.monkeypatch.setattr(loader, "LONGEST_LINE", longest_line)
+        self.monkeypatch.setattr(loader, "MOST_PARKED", most_parked)
         self.inbox.tables.clear()
         self.stream = self.inbox(self.lines, ONE_TRY, 'keep_for = "1d"', EPOCH * (self.producer == "names epochs"))
         for send in ("events", "state"):
@@ -111,10 +111,10 @@ class Machine(RuleBasedStateMachine):
         occurred_at = f"2020-0{1 + 5 * sent.life}-01T00:00:0{sent.version}Z"
         return event(name, sent.version, sent.id, data=sent.data, occurred_at=occurred_at, **fields)
 
-    @precondition(lambda self: not projectors.MENDED and self.among("dead", reasons=["retries_exhausted"]))
+    @precondition(lambda self: not projectors.FIXED and self.among("dead", reasons=["retries_exhausted"]))
     @rule()
     def fix_the_projector(self):
-        projectors.MENDED.add("a fix")
+        projectors.FIXED.add("a fix")
 
     # Operators
 

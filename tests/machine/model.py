@@ -117,7 +117,7 @@ class Aggregate:
 
     def _justifies(self, event):
         at, others = self.position(event), [other for other in self.events if other is not event]
-        twins = [other for other in others if other.version == event.version]
+        same_version = [other for other in others if other.version == event.version]
         is_passed = any(self.position(e) >= at and (e.state == "applied" or "withdraw" in e.actions) for e in others)
         match event.state, event.reason:
             case "applied", _:
@@ -126,12 +126,12 @@ class Aggregate:
                 return bool(event.actions & {"discard", "withdraw", "edit"})
             case "stale", "repeat":
                 return any(
-                    twin.content == event.content
-                    and (twin.life == event.life or "redrive" in twin.actions | event.actions)
-                    for twin in twins
+                    rival.content == event.content
+                    and (rival.life == event.life or "redrive" in rival.actions | event.actions)
+                    for rival in same_version
                 )
             case "stale", "replaced":
-                return any(twin.actions & {"redrive", "copy"} for twin in twins)
+                return any(rival.actions & {"redrive", "copy"} for rival in same_version)
             case "stale", "baseline":
                 return self.is_covered(event)
             case "stale", "older" | "lost_tie":
@@ -146,7 +146,7 @@ class Aggregate:
             case "dead", "retries_exhausted":
                 return "needs" in event.data
             case "dead", "version_conflict":
-                return any(twin.content != event.content for twin in twins)
+                return any(rival.content != event.content for rival in same_version)
             case "dead", "id_conflict":
                 return any(other.id == event.id for other in others)
             case "dead", "version_reset":

@@ -1,7 +1,7 @@
 import pytest
 
 from ingest.alerts import evaluation, liveness
-from ingest.alerts.watchdog import Lookout
+from ingest.alerts.watchdog import Watchdog
 from ingest.models import Alert, Task
 from ingest.reports import health
 from ingest.store import counts
@@ -42,7 +42,7 @@ def test_missing_workers_raise_an_alert_and_restarted_ones_do_not(inbox, wait, m
     inbox(LATEST)
     listening = {"apply": 1, "deliver": 0, "operate": 0}
     monkeypatch.setattr(health, "listening_workers", listening.get)
-    lookout = Lookout(on_duty=True)
+    lookout = Watchdog(on_duty=True)
 
     def after(seconds):
         wait(seconds=seconds)
@@ -68,7 +68,7 @@ def test_another_process_pages_for_a_dead_clock(inbox, paged, receiver, wait, cl
     wait(hours=5)
     answer = client.get("/readyz")
     assert (answer.status_code, answer.json()["clock"]) == (200, "stopped")
-    lookout = Lookout(on_duty=False)
+    lookout = Watchdog(on_duty=False)
     lookout.look()
     assert alerts() == []  # it has only just started, and so may the clock have
     for seconds in (60, 10):

@@ -15,10 +15,10 @@ from tests.support.engine import SEQUENCE, event
 def broken(inbox):
     """Its projector no longer takes the last event of either aggregate."""
     stream = inbox(SEQUENCE, name="ledger")
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     for name in "ab":
         stream.send(event(name, 1), event(name, 2), event(name, 3, data={"needs": "fix"}))
-    projectors.MENDED.clear()
+    projectors.FIXED.clear()
     return stream
 
 
@@ -40,7 +40,7 @@ def test_alert_stays_until_the_correction_succeeds(broken, viewer):
     assert failed(broken) == ["a"]
     assert "1 correction failed in ledger" in viewer.get("/").text
     assert "aggregate?id=a" in viewer.get("/alerts/mend/refold_failed/ledger", follow=True).text
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     withdraw(broken, "a-1")
     assert (failed(broken), broken.seen("a")) == ([], [2, 3, 4])
 
@@ -50,7 +50,7 @@ def test_baseline_that_failed_can_be_set_again(broken, names):
     items = [{"aggregate_id": name, "version": 2, "state": {"seen": [0]}} for name in names]
     baselines.set_baselines("ledger", items, "tester")
     assert (failed(broken), broken.seen("a")) == (list(names), [1, 2, 3])
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     assert baselines.set_baselines("ledger", items, "tester") == len(names)
     assert (failed(broken), broken.seen("a")) == ([], [0, 3])
     assert baselines.set_baselines("ledger", items, "tester") == 0
@@ -78,5 +78,5 @@ def test_correction_that_kills_its_worker_is_given_up_with_an_alert(broken):
     for _ in range(3):
         leases.blame(broken.policy, claims.claim(broken.policy).lease_pk, "The worker died.")
         Task.objects.filter(trigger="release").delete()
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     assert (failed(broken), broken.seen("a"), broken.seen("b")) == (["a", "b"], [1, 2, 3], [1, 2, 3])

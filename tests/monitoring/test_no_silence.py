@@ -74,7 +74,7 @@ def test_refusals_and_ties_page_again(inbox, paged, heard):
 def test_a_kafka_stream_that_is_not_read_pages(inbox, paged, receiver, wait):
     inbox(LATEST, 'kafka = { brokers = "127.0.0.1:1", topic = "t", group = "g" }', name="plans")
     paged()
-    watcher = watchdog.Lookout(on_duty=True)
+    watcher = watchdog.Watchdog(on_duty=True)
 
     def after(seconds, problem):
         wait(seconds=seconds)
@@ -101,7 +101,7 @@ def test_a_failing_chore_stops_the_pulse_and_no_other_chore(inbox, paged, receiv
     assert Total.objects.exists()
     assert not Pulse.objects.filter(name="clock").exists()
     monkeypatch.setattr(evaluation, "watch", fail)
-    watcher = watchdog.Lookout(on_duty=True)
+    watcher = watchdog.Watchdog(on_duty=True)
     for seconds in (0, 60, 10):
         wait(seconds=seconds)
         watcher.look()
@@ -158,7 +158,7 @@ def test_a_hosted_process_starts_one_lookout(inbox, settings, monkeypatch, clien
     ):
         runs = []
         monkeypatch.setattr(watchdog, "_started", {})
-        monkeypatch.setattr(watchdog.Lookout, "run", lambda self, runs=runs: runs.append(self))
+        monkeypatch.setattr(watchdog.Watchdog, "run", lambda self, runs=runs: runs.append(self))
         with django_capture_on_commit_callbacks(execute=True):
             store()
             store()

@@ -5,7 +5,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 
 from ingest.alerts import evaluation, messages, notifications
-from ingest.alerts.watchdog import Lookout
+from ingest.alerts.watchdog import Watchdog
 from ingest.models import Alert, Stream
 from ingest.streams import ConfigError, configuration
 from tests.monitoring.conftest import CONSOLE
@@ -149,7 +149,7 @@ def test_wrong_table_is_explained(inbox, table, problem):
 
 
 def test_a_process_with_another_policy_logs_that_once(inbox, caplog):
-    stream, lookout = inbox(LATEST), Lookout(on_duty=False)
+    stream, lookout = inbox(LATEST), Watchdog(on_duty=False)
     lookout.look()
     assert "restart" not in caplog.text
     Stream.objects.update(digest=1)

@@ -62,7 +62,7 @@ def test_unchanged_stream_replays_to_the_same_in_any_page_size(inbox, monkeypatc
     monkeypatch.setattr(runner, "LONGEST_PAGE", 3)
     stream = inbox(lines)
     fill(stream, "ab", range(40, 0, -1))
-    stream.send(event("a", 40, "twin"), event("b", 40, "rival", data={"n": 0}), {"id": "bare"})
+    stream.send(event("a", 40, "other"), event("b", 40, "rival", data={"n": 0}), {"id": "bare"})
     done = replay(stream)
     assert (diff(done), done.failed) == ({} if lines == 'ordering = "none"' else {"same": 2}, 0)
     assert done.folded == sum(stream.counts("applied", "stale"))
@@ -83,12 +83,12 @@ def test_backfill_repeats_the_keys_and_carries_the_live_state(inbox, receiver):
 
 
 def test_promotion_is_refused_while_applied_events_fail(inbox):
-    projectors.MENDED.add("fix")
+    projectors.FIXED.add("fix")
     stream = inbox(SEQUENCE)
     stream.send(event("a", 1))
     clean = replay(stream, "clean")
     stream.send(event("a", 2, data={"needs": "fix"}), event("b", 1))
-    projectors.MENDED.clear()
+    projectors.FIXED.clear()
     failing = replay(stream)
     assert (failing.failed, failing.failures.get().error) == (1, "RuntimeError: fix is missing")
     with pytest.raises(Conflict, match="fail in this replay"):

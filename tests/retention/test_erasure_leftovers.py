@@ -138,7 +138,7 @@ def test_only_causes_that_nobody_else_had_go(inbox, wait):
     letters.note_cause(own, "tester", "seen before")
     now = stream.event("a-1").received_at
     Announcement.objects.create(stream=stream.name, told_at=now, size=3, causes=[own, recovered])
-    projectors.MENDED.add("rates")
+    projectors.FIXED.add("rates")
     stream.redrive(stream.event("b-1"))
     stream.discard(stream.event("c-1"))
     # It dies again of something else, which leaves no link to the first cause.

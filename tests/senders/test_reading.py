@@ -104,14 +104,14 @@ def test_a_body_is_stored_as_it_came_and_read_again(inbox, send, lines, sent, ag
     stream = inbox(lines, ONE_TRY, 'projector = "tests.senders.test_reading:once_mended"')
     assert send(stream, *sent) == (1, 0, 0)
     assert bytes(stream.letter().payload.body) == sent[0]
-    projectors.MENDED.add("senders")
+    projectors.FIXED.add("senders")
     stream.redrive(stream.letter())
     assert stream.state(aggregate) == state
     assert replays.diff(replays.replay(stream)) == {"same": 1}
 
 
-def once_mended(state, event):
-    assert "senders" in projectors.MENDED
+def once_fixed(state, event):
+    assert "senders" in projectors.FIXED
     return event.data
 
 

@@ -150,7 +150,7 @@ class Stream:
 @pytest.fixture
 def inbox(db, settings, tmp_path, monkeypatch):
     monkeypatch.setenv("TEST_TOKEN", TOKEN)
-    projectors.MENDED.clear()
+    projectors.FIXED.clear()
     return Inbox(settings, tmp_path)
 
 

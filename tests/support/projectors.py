@@ -7,7 +7,7 @@ from ingest.streams.presets import Preset
 from tests.support.stopwatch import STOPWATCH
 
 # Stands in for deploying a fix: an event that `needs` a name fails until the name is here.
-MENDED = set()
+FIXED = set()
 THIN = Preset(title="A sender of thin events", is_partial=lambda event: event["body"].get("type") == "thin")
 
 
@@ -17,7 +17,7 @@ def history(state, event):
     state["seen"].append(event.data["n"])
     if event.data.get("reject"):
         raise ingest.Invalid("the amount is negative")
-    if "needs" in event.data and event.data["needs"] not in MENDED:
+    if "needs" in event.data and event.data["needs"] not in FIXED:
         raise RuntimeError(f"{event.data['needs']} is missing")
     if event.data.get("not_after") in state["seen"]:
         raise RuntimeError("the account is closed")

@@ -20,7 +20,7 @@ from django.utils import timezone
 from ingest import processes
 from ingest.db import keepalive, sql
 from ingest.destinations import results
-from ingest.destinations.circuit_breaker import Gate
+from ingest.destinations.circuit_breaker import CircuitBreaker
 from ingest.destinations.messages import Message
 from ingest.destinations.outcomes import Result
 from ingest.models import DeliveryAttempt
@@ -138,9 +138,9 @@ def handle(destination: DestinationPolicy, message: Message) -> Result | None:
                 raise RuntimeError("the handler caught a database error, which rolled back its writes")
             # Deferred checks may wait for the application's locks, and must not while they hold the destination's.
             sql.run("SET CONSTRAINTS ALL IMMEDIATE")
-            gate = Gate(destination)
-            if results.record(gate, [result(Outcome.DELIVERED)]):
-                gate.save()
+            breaker = CircuitBreaker(destination)
+            if results.record(breaker, [result(Outcome.DELIVERED)]):
+                breaker.save()
             else:
                 transaction.set_rollback(True)
     except (Exception, SystemExit) as error:

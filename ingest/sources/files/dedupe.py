@@ -15,13 +15,13 @@ from ingest.inbox.writer import Arrival
 from ingest.streams import Policy
 
 
-class Novelty(Enum):
+class DedupeResult(Enum):
     NEW = auto()
     REPEAT = auto()
     CONFLICT = auto()
 
 
-class Pretence:
+class DryRun:
     """The keys that a dry run would have claimed so far. In a temporary file, to keep memory flat."""
 
     def __init__(self) -> None:
@@ -40,11 +40,11 @@ class Pretence:
         self._store.close()
 
 
-def judge(policy: Policy, arrivals: list[Arrival], now: datetime, pretence: Pretence | None = None) -> list[Novelty]:
+def judge(policy: Policy, arrivals: list[Arrival], now: datetime, dry_run: DryRun | None = None) -> list[DedupeResult]:
     """Writes nothing. Sets `pk` on each repeat of a stored event."""
     accept.mark_erased(policy, arrivals)
     keys = {key for one in arrivals for key in (accept.key_of(one), accept.content_key(one))}
-    owners = entries.owners(policy.name, keys) | (pretence.owners(keys, now) if pretence else {})
+    owners = entries.owners(policy.name, keys) | (dry_run.owners(keys, now) if dry_run else {})
     _allow_for_other_fields(policy, arrivals, owners)
     claimed: dict[Key, Owner] = {}
     verdicts = []
@@ -57,13 +57,13 @@ def judge(policy: Policy, arrivals: list[Arrival], now: datetime, pretence: Pret
             owners[content] = claimed[content] = same or Owner(0, fingerprint, now)
         if same:
             one.pk = same.event_pk
-            verdicts.append(Novelty.REPEAT)
+            verdicts.append(DedupeResult.REPEAT)
             continue
         is_taken = owner and not (policy.dedupe_for and owner.received_at <= now - policy.dedupe_for)
-        verdicts.append(Novelty.CONFLICT if is_taken and not one.is_erased else Novelty.NEW)
+        verdicts.append(DedupeResult.CONFLICT if is_taken and not one.is_erased else DedupeResult.NEW)
         owners[content if is_taken else key] = claimed[content if is_taken else key] = Owner(0, fingerprint, now)
-    if pretence:
-        pretence.claim(claimed)
+    if dry_run:
+        dry_run.claim(claimed)
     return verdicts
 
 

@@ -14,7 +14,7 @@ from ingest.inbox import accept
 from ingest.inbox.writer import Arrival, id_conflict_error
 from ingest.models import AuditEntry
 from ingest.sources.files import dedupe
-from ingest.sources.files.dedupe import Novelty, Pretence
+from ingest.sources.files.dedupe import DedupeResult, DryRun
 from ingest.sources.files.exports import Message
 from ingest.sources.files.reader import Messages, Unreadable
 from ingest.store import import_holds
@@ -40,7 +40,7 @@ class Fault:
 
 
 @dataclass
-class Tally:
+class ImportCounts:
     accepted: int = 0
     duplicates: int = 0
     conflicts: int = 0
@@ -66,14 +66,14 @@ class Import:
     """`report` is called after each batch with its faults. `tally` holds what is done, even after an exception."""
 
     def __init__(self, policy: Policy, report: Callable[[list[Fault]], object]) -> None:
-        self.policy, self.report, self.tally = policy, report, Tally()
+        self.policy, self.report, self.tally = policy, report, ImportCounts()
 
     def dry_run(self, messages: Iterable[Message]) -> None:
-        with closing(Pretence()) as pretence:
+        with closing(DryRun()) as dry_run:
             for batch in self._batches(messages):
                 now = timezone.now()
                 arrivals = [message.read(self.policy, now) for message in batch]
-                self._count(batch, arrivals, dedupe.judge(self.policy, arrivals, now, pretence))
+                self._count(batch, arrivals, dedupe.judge(self.policy, arrivals, now, dry_run))
 
     def run(self, messages: Iterable[Message], name: str, actor: str, note: str = "") -> None:
         name, subject = storable_text(shorten(name, 200)), {"stream": self.policy.name, "action": "import"}
@@ -117,11 +117,11 @@ class Import:
             yield batch
 
     @transaction.atomic
-    def _store(self, arrivals: list[Arrival], now: datetime) -> list[Novelty]:
+    def _store(self, arrivals: list[Arrival], now: datetime) -> list[DedupeResult]:
         # Two runs of one file at once must not both find an event new.
         sql.lock(f"import {self.policy.name}")
         verdicts = dedupe.judge(self.policy, arrivals, now)
-        unseen = [one for one, verdict in zip(arrivals, verdicts, strict=True) if verdict != Novelty.REPEAT]
+        unseen = [one for one, verdict in zip(arrivals, verdicts, strict=True) if verdict != DedupeResult.REPEAT]
         for arrival in unseen:
             arrival.source = ""
         accept.store(self.policy, unseen)
@@ -129,19 +129,19 @@ class Import:
         dedupe.remember(self.policy, arrivals, now)
         return verdicts
 
-    def _count(self, batch: list[Message], arrivals: list[Arrival], verdicts: list[Novelty]) -> None:
+    def _count(self, batch: list[Message], arrivals: list[Arrival], verdicts: list[DedupeResult]) -> None:
         tally, faults = self.tally, []
         for message, arrival, verdict in zip(batch, arrivals, verdicts, strict=True):
             event = arrival.event
             if event.error:
                 tally.invalid += 1
-                tally.new_letters += verdict != Novelty.REPEAT
+                tally.new_letters += verdict != DedupeResult.REPEAT
                 faults.append(Fault(message.line, event.id, Reason.VALIDATION_FAILED, event.error))
-            elif verdict == Novelty.CONFLICT:
+            elif verdict == DedupeResult.CONFLICT:
                 tally.conflicts += 1
                 tally.new_letters += 1
                 faults.append(Fault(message.line, event.id, Reason.ID_CONFLICT, id_conflict_error(event.id)))
-            elif verdict == Novelty.REPEAT:
+            elif verdict == DedupeResult.REPEAT:
                 tally.duplicates += 1
             else:
                 tally.accepted += 1

@@ -40,14 +40,14 @@ def messages(file: io.BufferedReader) -> Messages:
 def documents(file: io.BufferedReader, wrappers: splitter.Wrappers) -> Iterator[tuple[int, str]]:
     """Each with the line that it starts on."""
     text = _Text(file)
-    cutter = splitter.Cutter(text.beginning(), text)
+    text_splitter = splitter.Splitter(text.beginning(), text)
     try:
-        for piece in cutter.pieces(wrappers):
-            yield cutter.line, piece
+        for piece in text_splitter.pieces(wrappers):
+            yield text_splitter.line, piece
     except splitter.TooLong:
-        raise Unreadable(cutter.line, f"an event may be at most {splitter.MAX_BYTES >> 20} MiB long") from None
-    if text.damage or cutter.is_inside_an_array:
-        raise Unreadable(cutter.line, text.damage or "the file is cut off: an array is never closed")
+        raise Unreadable(text_splitter.line, f"an event may be at most {splitter.MAX_BYTES >> 20} MiB long") from None
+    if text.damage or text_splitter.is_inside_an_array:
+        raise Unreadable(text_splitter.line, text.damage or "the file is cut off: an array is never closed")
 
 
 class _Text:

@@ -28,7 +28,7 @@ _FINAL = (State.APPLIED, State.STALE)
 _SENT = (Staleness.OLDER, Staleness.LOST_TIE, Staleness.BASELINE)
 
 
-class Turn:
+class Decision:
     def __init__(self, policy: Policy, aggregate: Aggregate, projector: Projector, now: datetime) -> None:
         self.policy, self.aggregate, self.projector, self.now = policy, aggregate, projector, now
         self.current, self.head = aggregate.current, aggregate.head
@@ -48,8 +48,8 @@ class Turn:
         self.may_lower = False
         self._decided: dict[int, Event] = {}
         self._seen: defaultdict[Position, list[Event]] = defaultdict(list)
-        if aggregate.twins or aggregate.line:
-            for event in dict.fromkeys([*aggregate.twins, *aggregate.line]):
+        if aggregate.same_version or aggregate.parked:
+            for event in dict.fromkeys([*aggregate.same_version, *aggregate.parked]):
                 self._seen[event.position].append(event)
 
     @property
@@ -57,10 +57,10 @@ class Turn:
         before = self.aggregate.current
         return self.current is not None and self.current.revision != (before.revision if before else 0)
 
-    def twins(self, event: Event) -> list[Event]:
+    def same_version(self, event: Event) -> list[Event]:
         """The other decided events of this one's position."""
         seen = self._seen.get(event.position)
-        return [twin for twin in seen if twin is not event] if seen else []
+        return [other for other in seen if other is not event] if seen else []
 
     def history(self, newest_first: bool = False) -> Iterator[Event]:
         """As `Projector.history`, with this turn's verdicts taken into account."""
