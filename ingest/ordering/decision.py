@@ -41,10 +41,10 @@ class Decision:
         self.skipped: list[Span] = []
         # Arrivals that the batch had no time for. Their tasks stay queued.
         self.postponed: list[Event] = []
-        # Set when the line can move further than this turn took it; with the next event, if that is known.
+        # Set when more parked events can be applied than this batch had room for; with the next event, if that is known.
         self.unfinished = False
         self.resume_with: Event | None = None
-        # Only a refold may ask for a lower version.
+        # Only a correction may ask for a lower version.
         self.may_lower = False
         self._decided: dict[int, Event] = {}
         self._seen: defaultdict[Position, list[Event]] = defaultdict(list)
@@ -63,7 +63,7 @@ class Decision:
         return [other for other in seen if other is not event] if seen else []
 
     def history(self, newest_first: bool = False) -> Iterator[Event]:
-        """As `Projector.history`, with this turn's verdicts taken into account."""
+        """As `Projector.history`, with this decision's verdicts taken into account."""
         states = _FINAL if newest_first else (State.APPLIED,)
         stored = (e for e in self.projector.history(self.aggregate.id, newest_first) if e.pk not in self._decided)
         own = [e for e in self._decided.values() if e.state in states and self.policy.projects(e.version, e.type)]

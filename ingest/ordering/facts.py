@@ -32,7 +32,7 @@ class Event:
     state: str
     reason: str = ""
     failures: int = 0
-    # Set for an event that this turn was asked to decide.
+    # Set for an event that this batch was asked to decide.
     trigger: Trigger | None = None
 
     @property
@@ -139,7 +139,7 @@ class Aggregate:
     no_reset: set[int] = field(default_factory=set)
     has_unjudged: bool = False
 
-    # The rest is for a sequence. `line` is the start of what waits beyond the current position, in order.
+    # The rest is for a sequence. `parked` is the first of the events that wait beyond the current version, in order.
     parked: list[Event] = field(default_factory=list)
     has_more_parked: bool = False
     given_up: list[Span] = field(default_factory=list)
@@ -203,6 +203,6 @@ class Projector(Protocol):
     def standing(self, event: Event) -> Standing: ...
 
     def history(self, aggregate_id: str, newest_first: bool = False) -> Iterable[Event]:
-        """The events that were applied before this turn, in order. Newest first, also those that were stale."""
+        """The events that were applied before this batch, in order. Newest first, also those that were stale."""
 
     def baseline_state(self, aggregate_id: str) -> bytes: ...

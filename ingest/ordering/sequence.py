@@ -1,4 +1,4 @@
-"""`sequence`: every version is applied, in order. What comes early waits in a line."""
+"""`sequence`: every version is applied, in order. What comes early is parked."""
 
 from ingest.ordering import counters, resets, spans
 from ingest.ordering.decision import Decision
@@ -21,7 +21,7 @@ def waiting_detail(blockage: Blockage) -> str:
 
 
 class _Walk:
-    """One pass over the arrivals and the line together, in version order."""
+    """One pass over the arrivals and the parked events together, in version order."""
 
     def __init__(self, decision: Decision, arrivals: list[Event]) -> None:
         self.decision, self.aggregate = decision, decision.aggregate
@@ -32,7 +32,7 @@ class _Walk:
             self.arrivals.union(parked),
             key=lambda e: (e.position, -chosen.get(e.pk, 0), e.state == State.PENDING, e.pk),
         )
-        # Past the end of a cut line, events may wait that this turn cannot see.
+        # Beyond the last parked event that was loaded, others may wait unseen.
         self.horizon = parked[-1].position if self.aggregate.has_more_parked else None
         self.holder_pk = decision.reset_pk or self.aggregate.conflict_pk
         self.given_up = list(self.aggregate.given_up)
@@ -85,7 +85,7 @@ class _Walk:
             decision.park(event, "Waiting for earlier versions, which are being applied.")
 
     def _take(self, event: Event, arrived: bool) -> None:
-        """Nothing that this turn can see stands before the event."""
+        """No version is missing before the event, as far as this batch can see."""
         decision = self.decision
         if not arrived and not event.awaits_release:
             self.holder_pk = event.pk

@@ -9,7 +9,7 @@ from ingest.rehearsal.samples import History, Sent
 # Requests, each decided before the next arrives.
 Order = list[list[Sent]]
 
-# A turn looks at all that waits, so a long history comes in few requests.
+# A decision looks at all that waits, so a long history comes in few requests.
 _MOST_REQUESTS = 20
 # How many events the search for a smaller example may run.
 _SHRINKING_BUDGET = 100_000
