@@ -14,6 +14,8 @@ class Stopwatch:
     def monotonic(self):
         return self.seconds
 
+    perf_counter = monotonic
+
 
 STOPWATCH = Stopwatch()
 
