@@ -18,8 +18,8 @@ _CLOSE = f"""
 # One statement that does not wait for the disk: an idle service does little else.
 _BEAT = f"""
     WITH closed AS ({_CLOSE})
-    INSERT INTO ingest_pulse (name, at) SELECT %(process)s, %(now)s FROM set_config('synchronous_commit', 'off', true)
-    ON CONFLICT (name) DO UPDATE SET at = excluded.at
+    INSERT INTO ingest_heartbeat (name, at) SELECT %(process)s, %(now)s FROM set_config('synchronous_commit', 'off', true)
+    ON CONFLICT (name, backend_pid) DO UPDATE SET at = excluded.at
 """
 
 

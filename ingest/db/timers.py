@@ -62,8 +62,8 @@ _BY_THE_HOST = (
     _cut("alert", "opened_at", where="closed_at IS NULL"),
     _cut("announcement", "clear_since"),
     _cut("announcement", "told_at"),
-    # An import's time lies ahead on purpose.
-    _cut("pulse", "at", where="NOT starts_with(name, 'import:')", key="name"),
+    _cut("heartbeat", "at"),
+    _cut("importhold", "last_batch_at", key="stream"),
     # When a sender was last refused, and when it last got in.
     _cut("refusal", "last_at", where=f"hour > {_NOW} - interval '1 hour'", key="ctid"),
     _cut("total", "changed_at", where="starts_with(name, 'source:')", key="ctid"),

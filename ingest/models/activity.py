@@ -52,8 +52,24 @@ class Refusal(models.Model):
         constraints = [models.UniqueConstraint(name="refusal_bucket", fields=["hour", "stream", "outcome", "cause"])]
 
 
-class Pulse(models.Model):
-    """When a kind of process last showed that it is alive."""
+class Heartbeat(models.Model):
+    """When a process last showed that it is alive. `store/heartbeats.py` has the names."""
 
-    name = KeyField(primary_key=True)
+    name = KeyField()
+    # Its connection to PostgreSQL, which tells two processes of one name apart.
+    backend_pid = models.IntegerField(db_default=0)
     at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="heartbeat_process", fields=["name", "backend_pid"])]
+
+
+Pulse = Heartbeat
+
+
+class ImportHold(models.Model):
+    """What an import of a file leaves behind, so that its events time out no gap and raise no alert."""
+
+    stream = KeyField(primary_key=True)
+    clocks_start_at = models.DateTimeField(null=True)
+    last_batch_at = models.DateTimeField(null=True)

@@ -5,26 +5,23 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from ingest.models import Pulse
-
-_PREFIX = "import:"
-_BATCH = "imported:"
+from ingest.models.activity import ImportHold
 
 
 def start_clocks_at(stream: str, at: datetime) -> None:
     """No gap of the stream times out until `gap_timeout` after this."""
-    Pulse.objects.update_or_create(name=_PREFIX + stream, defaults={"at": at})
+    ImportHold.objects.update_or_create(stream=stream, defaults={"clocks_start_at": at})
 
 
 def note_batch(stream: str) -> None:
-    Pulse.objects.update_or_create(name=_BATCH + stream, defaults={"at": timezone.now()})
+    ImportHold.objects.update_or_create(stream=stream, defaults={"last_batch_at": timezone.now()})
 
 
 def last_batch_at(stream: str) -> datetime | None:
     """No event of the stream that was received after this was imported."""
-    return Pulse.objects.filter(name=_BATCH + stream).values_list("at", flat=True).first()
+    return ImportHold.objects.filter(stream=stream).values_list("last_batch_at", flat=True).first()
 
 
 def clock_starts(streams: Iterable[str]) -> dict[str, datetime]:
-    pulses = Pulse.objects.filter(name__in=[_PREFIX + stream for stream in streams])
-    return {name.removeprefix(_PREFIX): at for name, at in pulses.values_list("name", "at")}
+    holds = ImportHold.objects.filter(stream__in=list(streams)).values_list("stream", "clocks_start_at")
+    return {stream: at for stream, at in holds if at}

@@ -2,6 +2,8 @@
 
 import contextlib
 import logging
+import re
+import secrets
 import time
 from functools import cache
 from threading import Lock, Timer
@@ -53,15 +55,15 @@ def _impatient_queue(name: str) -> Queue:
     return django_rq.get_queue(name, connection=connection, serializer=JSONSerializer, commit_mode="auto")
 
 
-def now(work: str = APPLY) -> bool:
-    """Make sure that a job is waiting. False if Redis is away."""
+def now(work: str = APPLY, stream: str = "") -> bool:
+    """Make sure that a job is waiting. False if Redis is away. The stream only names the job."""
     global _away_until, _behind_until
     if (jobs := queue(work)) is None or time.monotonic() < _away_until:
         return False
     try:
         # A job that has not started yet will see all that is committed by now, so one is enough.
         if not jobs.count:
-            jobs.enqueue(JOBS[work], job_timeout=-1, result_ttl=0, failure_ttl=3600)
+            jobs.enqueue(JOBS[work], job_id=_job_id(work, stream), job_timeout=-1, result_ttl=0, failure_ttl=3600)
         elif work == APPLY:
             _behind_until = time.monotonic() + 2 * _BEHIND_SECONDS
     except RedisError as error:
@@ -73,17 +75,22 @@ def now(work: str = APPLY) -> bool:
     return True
 
 
-def soon() -> None:
+def _job_id(work: str, stream: str) -> str:
+    """django-rq lists jobs by id, so the id says what the job is for."""
+    return re.sub(r"[^A-Za-z0-9_]+", "-", f"{work} {stream} {secrets.token_hex(4)}")
+
+
+def soon(stream: str = "") -> None:
     """As `now`, for a caller that may ask a thousand times a second. Its last call is put off, never dropped."""
     if time.monotonic() > _behind_until:
-        now()
+        now(APPLY, stream)
     elif _is_put_off.acquire(blocking=False):
-        Timer(_BEHIND_SECONDS, _at_last).start()
+        Timer(_BEHIND_SECONDS, _at_last, [stream]).start()
 
 
-def _at_last() -> None:
+def _at_last(stream: str) -> None:
     _is_put_off.release()
-    now()
+    now(APPLY, stream)
 
 
 def waiting_job(work: str) -> str | None:
@@ -94,5 +101,5 @@ def waiting_job(work: str) -> str | None:
     return None
 
 
-def on_commit(work: str = APPLY) -> None:
-    transaction.on_commit(lambda: now(work), robust=True)
+def on_commit(work: str = APPLY, stream: str = "") -> None:
+    transaction.on_commit(lambda: now(work, stream), robust=True)

@@ -71,7 +71,7 @@ def lines(caplog):
     ("statement", "state"),
     [
         ("SELECT 's3cret'::int", "22P02"),
-        ("INSERT INTO ingest_pulse VALUES ('s3cret', now()), ('s3cret', now())", "23505"),
+        ("INSERT INTO ingest_importhold (stream) VALUES ('s3cret'), ('s3cret')", "23505"),
     ],
 )
 def test_log_holds_no_value_that_postgresql_quotes(db, caplog, statement, state):
