@@ -2,22 +2,22 @@ from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from consoleapp.access import sign_in
-from consoleapp.access import views as access_views
+from consoleapp.access import api, sign_in, views
 from consoleapp.access.roles import Role, needs
-from consoleapp.audit import views
+from consoleapp.audit import api as audit_api
+from consoleapp.audit import views as audit_views
 from ingest.apps import is_hosted
 
 urlpatterns = [
-    path("audit", views.audit, name="audit"),
-    path("access", access_views.access, name="access"),
-    path("access/users", access_views.add_user, name="add-user"),
-    path("access/users/<pk>/role", access_views.set_role, name="set-role"),
-    path("access/users/<pk>/password", access_views.reset_password, name="reset-password"),
-    path("access/users/<pk>/disable", access_views.disable, name="disable-user"),
-    path("access/users/<pk>/enable", access_views.enable, name="enable-user"),
-    path("access/tokens", access_views.create_token, name="create-token"),
-    path("access/tokens/<int:pk>/revoke", access_views.revoke_token, name="revoke-token"),
+    path("audit", audit_views.audit, name="audit"),
+    path("access", views.access, name="access"),
+    path("access/users", views.add_user, name="add-user"),
+    path("access/users/<pk>/role", views.set_role, name="set-role"),
+    path("access/users/<pk>/password", views.reset_password, name="reset-password"),
+    path("access/users/<pk>/disable", views.disable, name="disable-user"),
+    path("access/users/<pk>/enable", views.enable, name="enable-user"),
+    path("access/tokens", views.create_token, name="create-token"),
+    path("access/tokens/<int:pk>/revoke", views.revoke_token, name="revoke-token"),
 ]
 # A host has its own sign-in. A second one would get round its throttle or its second factor.
 _signing_in = [
@@ -29,3 +29,4 @@ _signing_in = [
     path("sign-out", login_not_required(LogoutView.as_view(next_page="console:sign-in")), name="sign-out"),
 ]
 urlpatterns += [] if is_hosted() else _signing_in
+routers = [("", audit_api.router), ("", api.router)]
