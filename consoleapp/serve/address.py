@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from consoleapp.embedded import SetupError
 
 DEFAULT_PORT = 8000
+BACKLOG = 1024
 
 
 def port_number(text: str) -> int:
@@ -50,25 +51,19 @@ class Address:
     def url(self) -> str:
         return f"http://{self.host}:{self.port}"
 
-    def reserve(self, patience: float = 2.0) -> socket.socket:
-        """Hold the port during start-up. A socket from `listen` would share it in silence with another service."""
+    def listen(self, patience: float = 2.0) -> socket.socket:
+        """The one socket that all web processes accept from."""
         family = socket.AF_INET if self.ip.version == 4 else socket.AF_INET6
         deadline = time.monotonic() + patience  # the web server of a killed `serve` takes a moment to go
         while True:
             try:
-                return socket.create_server((str(self.ip), self.port), family=family)
+                return socket.create_server((str(self.ip), self.port), family=family, backlog=BACKLOG)
             except OSError as error:
                 if error.errno != errno.EADDRINUSE:
                     raise SetupError(f"Cannot listen on {self.ip}, port {self.port}: {error.strerror}.") from None
                 if time.monotonic() >= deadline:
                     raise SetupError(f"Port {self.port} is in use. Choose another with --port.") from None
             time.sleep(0.05)
-
-    def listen(self, count: int) -> list[socket.socket]:
-        """One socket for each web process, so that the kernel spreads connections evenly."""
-        with self.reserve() as free:
-            where, family = free.getsockname(), free.family
-        return [socket.create_server(where, family=family, backlog=1024, reuse_port=True) for _ in range(count)]
 
     def connect(self, timeout: float) -> closing[http.client.HTTPConnection]:
         return closing(http.client.HTTPConnection(f"{self.host}:{self.port}", timeout=timeout))

@@ -1,10 +1,8 @@
 """Runs Django's site, which is WSGI, on a thread, and only once the whole request has come."""
 
 import asyncio
-import logging
 import re
 from collections.abc import Callable, Iterable
-from concurrent import futures
 from contextlib import closing
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -13,9 +11,6 @@ from consoleapp.access import sizes
 from ingest.sources.http import requests
 from ingest.sources.http.asgi import Scope, Send, headers_of, respond
 from ingest.sources.http.uploads import Crowded, Incomplete, Receive, Upload
-from ingest.values import safe_errors
-
-logger = logging.getLogger(__name__)
 
 # A download that nobody reads gives its thread back after this long.
 _UNREAD_SECONDS = 120
@@ -32,7 +27,7 @@ class Bridge:
         try:
             with Upload() as environ["wsgi.input"]:
                 await _receive_body(environ, receive)
-                reply = _Reply(loop, receive, send)
+                reply = _Reply(loop, send)
                 await loop.run_in_executor(None, reply.make, self._site, environ)
                 await reply.flush()
         except Incomplete as error:
@@ -44,8 +39,8 @@ class Bridge:
 class _Reply:
     """Made on one thread from start to end, since that thread's database connection is part of it."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, receive: Receive, send: Send) -> None:
-        self._loop, self._receive, self._send = loop, receive, send
+    def __init__(self, loop: asyncio.AbstractEventLoop, send: Send) -> None:
+        self._loop, self._send = loop, send
         self._unsent: list[dict[str, Any]] = []
 
     def make(self, site: Callable[..., Any], environ: dict[str, Any]) -> None:
@@ -63,31 +58,9 @@ class _Reply:
         self._unsent.append({"type": "http.response.start", "status": int(status[:3]), "headers": encoded})
 
     def _stream(self, parts: Iterable[bytes]) -> None:
-        hung_up = asyncio.run_coroutine_threadsafe(self._until_hung_up(), self._loop)
-        try:
-            for part in parts:
-                self._unsent.append({"type": "http.response.body", "body": part, "more_body": True})
-                if not self._is_flushed() or hung_up.done():
-                    return
-        except Exception as error:
-            # The server would log the message, which can quote a payload.
-            safe_errors.log(logger, "A download failed", error)
-            raise RuntimeError("The download is broken off.") from None
-        finally:
-            hung_up.cancel()
-
-    def _is_flushed(self) -> bool:
-        """False if the server is shutting down: it stops its loop, and then waits for this thread."""
-        sent = asyncio.run_coroutine_threadsafe(asyncio.wait_for(self.flush(), _UNREAD_SECONDS), self._loop)
-        while not futures.wait([sent], timeout=0.5).done:
-            if not self._loop.is_running():
-                return False
-        sent.result()
-        return True
-
-    async def _until_hung_up(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
+        for part in parts:
+            self._unsent.append({"type": "http.response.body", "body": part, "more_body": True})
+            asyncio.run_coroutine_threadsafe(asyncio.wait_for(self.flush(), _UNREAD_SECONDS), self._loop).result()
 
 
 async def _receive_body(environ: dict[str, Any], receive: Receive) -> None:

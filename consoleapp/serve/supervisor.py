@@ -30,7 +30,7 @@ def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> Non
         kafka.check(policies)
         with (
             environment(INORDER_STREAMS=str(settings.INORDER_STREAMS), INORDER_SERVED_AT=plan.address.url),
-            plan.address.reserve() as port,
+            plan.address.listen() as listener,
             servers.running() as tend_servers,
         ):
             if plan.workers:
@@ -38,11 +38,11 @@ def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> Non
                 activate()
                 health.note_start()
             else:
-                port.close()  # a load balancer must be refused, not kept waiting
+                listener.close()  # a load balancer must be refused, not kept waiting
                 schema.wait_for_migrate(policies=True)
+                listener = plan.address.listen()
             connection.close()
-            port.close()
-            listeners = plan.address.listen(plan.web_processes)
+            listeners = [listener] * plan.web_processes
             reloader = Reloader(plan, listeners, snapshot, any(policy.kafka for policy in policies))
             supervise(reloader, tend_servers, on_ready, hangups)
     except ConfigError as error:

@@ -1,122 +1,101 @@
-"""One web process: Granian on a listening socket that the supervisor holds.
+"""One web process: aiohttp's HTTP server, on a listening socket that it inherits from the supervisor.
 
-Granian would bind a socket of its own, and the connections that wait in it would be reset when it ends. It would
-also close a connection whose request is still on its way. So the socket outlives the process, and the process drains.
+The socket outlives the process, so during a reload a new connection waits in it until a successor accepts it.
 """
 
 import asyncio
 import contextlib
-import multiprocessing
+import logging
 import os
 import select
 import signal
 import socket
-import stat
 import sys
-import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from granian._granian import SocketHolder
-from granian.constants import HTTPModes, Interfaces
-from granian.http import HTTP1Settings
-from granian.log import LogLevels
-from granian.server.mp import MPServer
+import uvloop
+from aiohttp import web
+
+from consoleapp.serve.address import BACKLOG
+from consoleapp.serve.exchange import Exchange
+from ingest.values import safe_errors
+
+logger = logging.getLogger("consoleapp.serve.web")
 
 THREADS = 8
-BACKLOG = 1024
 # Longer than load balancers keep a connection by default, or they would send requests into one that is closing.
 IDLE_SECONDS = 75
 # How long an open connection may still bring a request, and how long the last requests may then take.
 DRAIN_SECONDS = 3
 FINISH_SECONDS = 10
+# For the request line, and for each header. A browser sends the cookies of every site on localhost in one header.
+LONGEST_LINE = 64 << 10
 
 
-class WebServer(MPServer):
-    def __init__(self, listener: socket.socket, loaded_pipe: int) -> None:
-        self.listener, self.loaded_pipe, self.draining = listener, loaded_pipe, False
-        self.port = listener.getsockname()[1]
-        super().__init__(
-            "consoleapp.asgi:application",
-            interface=Interfaces.ASGINL,
-            http=HTTPModes.http1,  # to detect HTTP/2 it would wait for ever for a connection's first byte
-            http1_settings=HTTP1Settings(header_read_timeout=IDLE_SECONDS * 1000),
-            websockets=False,
-            backlog=BACKLOG,
-            workers_kill_timeout=FINISH_SECONDS,
-            log_level=LogLevels.error,
+class WebServer:
+    def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
+        self._application = application
+        self._is_draining = False
+        self._active_requests = 0
+
+    async def serve(self, listener: socket.socket, stop: asyncio.Event) -> None:
+        # aiohttp would log a traceback for each malformed request. `_handle` logs the failures that are Inorder's.
+        silent = logging.Logger("aiohttp", logging.CRITICAL)
+        server = web.Server(
+            self._handle,
+            keepalive_timeout=IDLE_SECONDS,  # also closes a connection that never finishes its headers
+            max_line_size=LONGEST_LINE,
+            max_field_size=LONGEST_LINE,
+            auto_decompress=False,  # signatures cover the bytes as they were sent
+            access_log=None,
+            logger=silent,
         )
+        with contextlib.closing(await asyncio.get_running_loop().create_server(server, sock=listener, backlog=BACKLOG)):
+            await stop.wait()
+            self._is_draining = True
+            # If no successor is coming, connections left in the socket's backlog would be reset.
+            await _wait_while(lambda: select.select([listener], [], [], 0)[0], seconds=1)
+        await _wait_while(lambda: server.connections, DRAIN_SECONDS)
+        await _wait_while(lambda: self._active_requests, FINISH_SECONDS)
+        await server.shutdown(timeout=0.1)
 
-    def _init_shared_socket(self) -> None:
-        self._ssp, self._sso = None, self.listener
-        self._shd = SocketHolder(self.listener.fileno(), False, BACKLOG)  # type: ignore[call-arg, assignment]
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        exchange = Exchange(request, is_last=lambda: self._is_draining)
+        self._active_requests += 1
+        try:
+            await self._application(exchange.scope, exchange.receive, exchange.send)
+        except ConnectionError:
+            raise  # the client has gone
+        except Exception as error:
+            safe_errors.log(logger, "A request failed", error)
+            raise  # aiohttp answers 500, or breaks off a response that has begun
+        finally:
+            self._active_requests -= 1
+        return exchange.response
 
-    def load(self) -> Callable[..., Awaitable[None]]:
-        """Runs in Granian's worker."""
-        from consoleapp.asgi import application
-        from ingest.streams import configuration
 
-        configuration()  # now, so that no later edit of a secret or a projector is read by a first request
-        with contextlib.suppress(OSError):
-            os.write(self.loaded_pipe, b".")
+async def _wait_while(condition: Callable[[], Any], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    await asyncio.sleep(0.01)  # lets a connection that was just accepted be counted
+    while condition() and time.monotonic() < deadline:
+        await asyncio.sleep(0.01)
 
-        asyncio.get_event_loop().set_default_executor(ThreadPoolExecutor(THREADS))
 
-        def answer(scope: dict[str, Any], receive: Any, send: Any) -> Awaitable[None]:
-            def tell(message: dict[str, Any]) -> Any:
-                # Granian drops a connection whose body was left unread. Untold, the client's next request would fail.
-                if "status" in message and (self.draining or (message["status"] >= 300 and scope["method"] != "GET")):
-                    message["headers"].append((b"connection", b"close"))
-                return send(message)
-
-            return application(scope, receive, tell)
-
-        return answer
-
-    def shutdown(self, exit_code: int = 0) -> None:
-        self._stop_accepting()
-        workers: list[Any] = self.wrks
-        for worker in workers:
-            if worker.is_alive():
-                worker.interrupt_by_parent = True
-                os.kill(worker.inner.pid, signal.SIGUSR1)
-                worker.join(DRAIN_SECONDS)
-        super().shutdown(exit_code)  # type: ignore[no-untyped-call]
-
-    def drain(self) -> None:
-        """Runs in Granian's worker: take who waits, take no more, and end when the last connection has."""
-        self.draining, deadline = True, time.monotonic() + DRAIN_SECONDS / 3
-        while select.select([self.listener], [], [], 0)[0] and time.monotonic() < deadline:
-            time.sleep(0.005)
-        self._stop_accepting()
-        time.sleep(0.05)  # for an accept that had already begun
-        while self._descriptors(listening=False):
-            time.sleep(0.02)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    def _stop_accepting(self) -> None:
-        """Granian cannot be told to, so put a socket that nobody knows in the listener's place."""
-        with socket.create_server(("127.0.0.1", 0)) as unknown:
-            unknown.setblocking(False)
-            for descriptor in self._descriptors(listening=True):
-                os.dup2(unknown.fileno(), descriptor)
-
-    def _descriptors(self, listening: bool) -> list[int]:
-        found = []
-        for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
-            with contextlib.suppress(OSError):  # closed meanwhile
-                if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                    with socket.socket(fileno=os.dup(descriptor)) as one:
-                        is_ours = one.family == self.listener.family and one.getsockname()[1] == self.port
-                        if is_ours and bool(one.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)) == listening:
-                            found.append(descriptor)
-        return found
+async def _run(application: Callable[..., Awaitable[None]], listener: socket.socket, loaded_pipe: int) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop.set_default_executor(ThreadPoolExecutor(THREADS))
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    with contextlib.suppress(BrokenPipeError):  # a later reload has already replaced this generation
+        os.write(loaded_pipe, b".")
+    await WebServer(application).serve(listener, stop)
 
 
 if __name__ == "__main__":
-    multiprocessing.set_start_method("fork")  # the worker inherits the socket and this handler
-    server = WebServer(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
-    signal.signal(signal.SIGUSR1, lambda *_: threading.Thread(target=server.drain, daemon=True).start())
-    server.serve(target_loader=server.load, wrap_loader=False)
+    from consoleapp.asgi import application
+    from ingest.streams import configuration
+
+    configuration()  # now, so that a first request does not read a secret or a projector that was edited since
+    uvloop.run(_run(application, socket.socket(fileno=int(sys.argv[1])), loaded_pipe=int(sys.argv[2])))

@@ -63,15 +63,15 @@ def test_reload_and_shutdown_refuse_no_request(make_service):
             assert service.log.count("Not reloaded") == 2
             assert service.post("added", event("a", 1)).status == 404
             assert [service.post("ledger", event("a", 1), token).status for token in (OLD, NEW)] == [200, 401]
-            old = service.pids("serving.web") + service.pids("-m django")
-            reload({"books.py": CODE % "mended"}, "Reloaded")
+            old = service.pids("serve.web") + service.pids("-m django")
+            reload({"books.py": CODE % "fixed"}, "Reloaded")
         finally:
             over.set()
     sent = sum(sender.result() for sender in senders)
     assert still_running(old) == {}
     assert [service.post("ledger", event("a", 2), token).status for token in (OLD, NEW)] == [401, 200]
     service.send("added", event("a", 1))
-    eventually(lambda: service.state("ledger", "a"), {"code": "mended"})
+    eventually(lambda: service.state("ledger", "a"), {"code": "fixed"})
     eventually(lambda: service.state("added", "a"), {"n": 1})
     eventually(lambda: sum(service.counts("plans")[state] for state in ("applied", "stale")), sent)
 

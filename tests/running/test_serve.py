@@ -61,7 +61,7 @@ def test_killed_service_leaves_no_orphans_and_starts_again(make_service):
 def test_whatever_dies_is_replaced_under_the_streams_file_that_was_validated(make_service):
     service = make_service(STREAMS, embedded=True).start()
     (service.folder / "streams.toml").write_text("[half edited")
-    roles = ["serving.web", "django clock", "work apply"]
+    roles = ["serve.web", "django clock", "work apply"]
     victims = {pid for role in roles for pid in service.pids(role)}
     victims |= {service.server_pid("postgres"), service.server_pid("redis")}
     kill(*victims)

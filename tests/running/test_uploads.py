@@ -2,7 +2,6 @@
 
 import asyncio
 import http.client
-import itertools
 import json
 import socket
 import tempfile
@@ -11,9 +10,7 @@ from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
-from django.http import StreamingHttpResponse
 
-from consoleapp.serve.bridge import Bridge
 from ingest.sources.http import uploads
 from tests.support.engine import event
 from tests.support.service import API_TOKEN, TOKEN, VERIFY, Service, eventually
@@ -135,22 +132,3 @@ def test_each_thread_leaves_a_server_that_has_turned_read_only(service):
     finally:
         turn("off")
     assert {service.post("plans", large).status for _ in range(20)} == {200}
-
-
-def test_download_ends_when_its_client_hangs_up():
-    sent, hung_up = [], asyncio.Event()
-
-    def site(environ, start_response):
-        start_response("200 OK", [])
-        return StreamingHttpResponse(itertools.repeat(b"row", 100_000))
-
-    async def receive():
-        return await hung_up.wait() and {"type": "http.disconnect"}
-
-    async def send(message):
-        sent.append(message)
-        hung_up.set()
-
-    scope = {"method": "GET", "scheme": "http", "raw_path": b"/", "query_string": b"", "headers": []}
-    asyncio.run(Bridge(site)(scope | dict.fromkeys(("client", "server"), ("127.0.0.1", 1)), receive, send))
-    assert len(sent) < 10

@@ -36,7 +36,7 @@ class Command(BaseCommand):
 
 def free_port() -> int:
     try:
-        Address.resolve("127.0.0.1", DEFAULT_PORT).reserve(patience=0).close()
+        Address.resolve("127.0.0.1", DEFAULT_PORT).listen(patience=0).close()
     except SetupError:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             return int(probe.getsockname()[1])
