@@ -24,6 +24,15 @@ class Lines(logging.Formatter):
         return json.dumps(line | {"pid": record.process, "message": message} | extras, default=str)
 
 
+class UnknownHost(logging.Filter):
+    """Makes Django's traceback for an unknown Host header one line, which names the variable to set."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = record.getMessage().replace("ALLOWED_HOSTS", "INORDER_HOSTS"), ()
+        record.exc_info = None
+        return True
+
+
 def _message(record: logging.LogRecord) -> str:
     request = getattr(record, "request", None)
 
