@@ -15,9 +15,10 @@ from ingest.alerts import groups
 from ingest.destinations import health as destination_health
 from ingest.models import Alert, Destination, Gap, Notification, Stream
 from ingest.reports import health
-from ingest.sources.kafka import health as kafka_health
+from ingest.sources import consumers
 from ingest.store import counts, wake
 from ingest.streams import configuration
+from ingest.streams.config import sources
 from ingest.values import heartbeats
 from ingest.values.delivery import DeliveryOutcome
 from ingest.values.lifecycle import GapState, Outcome, State
@@ -32,7 +33,7 @@ class Metrics(Collector):
         now = timezone.now()
         yield from _streams(sorted(configuration().streams), now)
         yield from _destinations(now)
-        yield from _consumers(now)
+        yield from _sources(now)
         yield from _alerts(now)
         yield from _processes(now)
 
@@ -76,12 +77,11 @@ def _destinations(now: datetime) -> Iterator[Metric]:
     )
 
 
-def _consumers(now: datetime) -> Iterator[Metric]:
-    reports = kafka_health.describe(configuration().streams.values(), now)
-    lags = {(one.stream,): one.lag or 0 for one in reports}
-    yield _gauge("kafka_lag_messages", "Messages in Kafka that are not yet stored, as last measured.", "stream", lags)
-    reading = {(one.stream,): one.status in ("reading", "behind", "held") for one in reports}
-    yield _gauge("kafka_up", "1 if every partition has a healthy consumer.", "stream", reading)
+def _sources(now: datetime) -> Iterator[Metric]:
+    reports = consumers.health(configuration().streams.values(), now)
+    for key, source in sources.registered().items():
+        for name, meaning, values in source.metrics([one for one in reports if one.source.key == key]):
+            yield _gauge(name, meaning, "stream", {(stream,): value for stream, value in values.items()})
 
 
 def _alerts(now: datetime) -> Iterator[Metric]:

@@ -11,7 +11,7 @@ from django.urls import reverse
 from consoleapp.alerts import sentences
 from consoleapp.alerts.sentences import Finding
 from consoleapp.destinations import sentences as destination_sentences
-from consoleapp.streams import kafka, refusals
+from consoleapp.streams import refusals, sources
 from consoleapp.ui.words import counted, look, roughly
 from ingest.alerts import conditions
 from ingest.alerts.groups import Group, processes_down
@@ -22,7 +22,6 @@ from ingest.models import Alert, Cause, Letter, Notification, Operation, Refusal
 from ingest.models.operations import Status
 from ingest.policies import stored_policies
 from ingest.reports.health import Health, queued_since
-from ingest.sources.kafka.health import KafkaReport
 from ingest.store import wake
 from ingest.streams import configuration
 from ingest.values import heartbeats
@@ -50,7 +49,7 @@ def findings(
     reports: Iterable[DestinationReport] = (),
     groups: Iterable[Group] = (),
     masked: Collection[str] = (),
-    consumers: Iterable[KafkaReport] = (),
+    consumers: Iterable[sources.Condition] = (),
 ) -> list[Finding]:
     """`masked` names the streams whose errors this person may not read."""
     paused: dict[str, Any] = dict(
@@ -60,7 +59,7 @@ def findings(
     found = [*_processes(health, now), *_unsettled(totals, unsettled), *_paused(totals, paused, now)]
     found += [*_late([*paused, *(stream.name for stream in unsettled)], now), *_destinations(reports, now)]
     found += [*_dead(totals, masked), *_alerts(groups), *_refused(now), *_waiting(totals)]
-    found += _consumers(consumers, now)
+    found += _consumers(consumers)
     found += [*_operations(now), *_replays(now), *_unsent()]
     return sorted(found, key=lambda finding: finding.tone != "bad")
 
@@ -149,12 +148,11 @@ def _destinations(reports: Iterable[DestinationReport], now: datetime) -> Iterat
             yield Finding(tone, status.look.icon, status.title, status.detail, "See why", url)
 
 
-def _consumers(reports: Iterable[KafkaReport], now: datetime) -> Iterator[Finding]:
-    for report in reports:
-        shown, title, detail = kafka.condition(report, now)
+def _consumers(consumers: Iterable[sources.Condition]) -> Iterator[Finding]:
+    for health, shown, title in consumers:
         if title:
-            url = reverse("console:stream", args=[report.stream], fragment="kafka")
-            yield Finding(shown.tone, shown.icon, title, detail, "See partitions", url)
+            url = reverse("console:stream", args=[health.stream], fragment=health.source.key)
+            yield Finding(shown.tone, shown.icon, title, health.advice, "See consumer", url)
 
 
 def _paused(totals: Mapping[str, Counter[str]], paused: Mapping[str, datetime], now: datetime) -> Iterator[Finding]:

@@ -6,14 +6,13 @@ from django.utils import timezone
 from consoleapp.access.masks import Mask
 from consoleapp.destinations import sentences
 from consoleapp.overview import attention
-from consoleapp.streams import kafka
+from consoleapp.streams import sources
 from consoleapp.ui import charts
 from consoleapp.ui.screens import Screen, screen
 from ingest.alerts import groups as alert_groups
 from ingest.destinations import health as reports
 from ingest.models import Destination, Stream
 from ingest.reports import health
-from ingest.sources.kafka import health as kafka_reports
 from ingest.store import counts, wake
 from ingest.streams import configuration
 
@@ -45,14 +44,14 @@ def overview(screen: Screen) -> HttpResponse:
     for report in listed:
         mix = charts.mix(charts.of_destination(minutes, report.row.name))
         rows.append((report, sentences.status(report, now), [share for share in mix if share.amount]))
-    consumers = kafka_reports.describe(configuration().streams.values(), now)
+    consumers = sources.conditions(configuration().streams.values(), now)
     return screen.show(
         "overview",
         "overview",
         findings=attention.findings(
             screen.totals, system, now, listed, groups, Mask.streams(screen.request), consumers
         ),
-        kafka=[(report, kafka.condition(report, now)) for report in consumers],
+        sources=consumers,
         alerts=bool(groups),
         unacknowledged=any(not group.is_acknowledged for group in groups),
         is_starting=attention.is_starting(system, now),

@@ -9,8 +9,7 @@ from pydantic import Field, StrictInt
 from consoleapp.access.masks import Mask
 from consoleapp.api.auth import ADMINS, actor
 from consoleapp.api.shapes import ByName, Note, Page, Text
-from consoleapp.streams import kafka_api as kafka
-from consoleapp.streams.kafka_api import KafkaOut
+from consoleapp.streams import sources
 from consoleapp.streams.readiness_api import ReadinessOut, readiness_of
 from ingest.aggregates import baselines, states
 from ingest.erasure import erasures
@@ -24,12 +23,11 @@ from ingest.values.lifecycle import State
 router = Router(tags=["Streams"])
 
 
-class StreamOut(Schema):
+class StreamOut(sources.api_schema()):  # type: ignore[misc]
     name: str
     policy: dict[str, Any]
     counts: dict[str, int]
     paused_at: datetime | None
-    kafka: KafkaOut | None
     policy_changed: list[str] = Field(description="The keys whose change pauses applying until it is settled.")
 
 
@@ -139,5 +137,5 @@ def _stream(name: str) -> Stream:
 def _present(stream: Stream, totals: dict[str, int]) -> dict[str, Any]:
     found = {str(name): totals[name] for name in [*State, "duplicates"]}
     own = {key: getattr(stream, key) for key in ("name", "policy", "paused_at")}
-    own["kafka"] = kafka.of_stream(stream.name)
+    own |= sources.api_values(stream.name)
     return own | {"counts": found, "policy_changed": stored_policies.changed_keys(stream) if stream.unsettled else []}

@@ -61,12 +61,8 @@ def table(policy: Policy) -> Iterator[Rule]:
     if policy.verify and policy.verify.scheme != "none":
         proof = "the right signature" if policy.verify.signature else "the secret"
         yield Rule(f"A request without {proof}", "auth_failed", "Answered 401. Nothing is stored.")
-    if policy.kafka:
-        yield Rule(
-            "A message that Kafka delivers again",
-            Outcome.DUPLICATE,
-            "Dropped. One with no id is known by its position.",
-        )
+    if source := policy.source:
+        yield Rule(f"A message that {source.title} delivers again", Outcome.DUPLICATE, source.on_redelivery)
     if policy.max_backlog and policy.verify:
         when = f"A request while over {policy.max_backlog:,} events are pending"
         yield Rule(when, "rate_limited", "Answered 429. Nothing is stored.")

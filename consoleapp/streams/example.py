@@ -11,7 +11,7 @@ from typing import Any
 from django.utils import timezone
 
 from consoleapp.streams.signatures import signing
-from ingest.streams import Policy, broker, reading
+from ingest.streams import Policy, reading
 from ingest.streams.expressions import Expression
 from ingest.streams.signatures import StandardWebhooks
 from ingest.streams.verify import Verify
@@ -67,8 +67,8 @@ def curl(policy: Policy, url: str, streams_folder: Path) -> Example:
 def request(policy: Policy) -> tuple[str, str]:
     """The same event's body and header lines, for a form."""
     document = _event(policy)
-    if policy.kafka:
-        document["headers"] |= broker.place(policy.kafka.topic, 0, 0, None, "example")
+    if policy.source:
+        document["headers"] |= policy.source.example_headers
     headers = "\n".join(f"{name}: {value}" for name, value in document["headers"].items())
     return json.dumps(document["body"], indent=2), headers
 

@@ -58,9 +58,8 @@ def places(policy: Policy) -> Iterator[Place]:
         meanings["epoch"] = (
             "Read only where fields names it. An accepted reset also starts a new one." if ordered else ""
         )
-    if policy.kafka:
-        meanings["id"] = "Tells a repeat from a new event. A message without one is known by its position in Kafka."
-        meanings["deleted"] = "Optional. True, or a tombstone, marks the aggregate as deleted."
+    if policy.source:
+        meanings |= policy.source.field_meanings
     return (Place(name, policy.fields.describe(name), meaning) for name, meaning in meanings.items())
 
 
@@ -70,8 +69,8 @@ def terms(policy: Policy) -> Iterator[tuple[str, str]]:
         advice = {"At the sender": " ".join(sender.setup), "Refused events": sender.recovery}
         yield from ((term, text) for term, text in advice.items() if text and policy.verify)
     yield "Mode", _MODES[policy.mode]
-    if kafka := policy.kafka:
-        yield "Kafka", f"Topic {kafka.topic} at {', '.join(kafka.brokers)}, as group {kafka.group}."
+    if policy.source:
+        yield policy.source.title, policy.source.summary
     if policy.verify:
         yield "Senders", _proof(policy.verify)
     if policy.ordering != "none":

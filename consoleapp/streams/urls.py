@@ -1,6 +1,6 @@
 from django.urls import path
 
-from consoleapp.streams import changes, upload, views
+from consoleapp.streams import api, changes, imports_api, policy_api, upload, views
 
 urlpatterns = [
     path("streams/<name>", views.stream, name="stream"),
@@ -13,3 +13,4 @@ urlpatterns = [
     path("streams/<name>/settle", changes.settle, name="settle"),
     path("streams/<name>/import", upload.upload, name="import"),
 ]
+routers = [("/streams", api.router), ("/streams", policy_api.router), ("/streams", imports_api.router)]

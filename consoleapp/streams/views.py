@@ -10,14 +10,13 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from consoleapp.destinations import sentences
-from consoleapp.streams import arrivals, changes, checklist, dry_run, example, kafka, policy_text, rules
+from consoleapp.streams import arrivals, changes, checklist, dry_run, example, policy_text, rules, sources
 from consoleapp.ui import differences
 from consoleapp.ui.actions import act, latest_actions
 from consoleapp.ui.screens import Screen, policy_of, screen
 from ingest.models import PolicyChange, Stream
 from ingest.policies import pauses
 from ingest.reports import disorder, readiness
-from ingest.sources.kafka import health as kafka_reports
 from ingest.streams import configuration
 
 _CHANGES = 10
@@ -60,7 +59,7 @@ def stream(screen: Screen, name: str) -> HttpResponse:
         checks=sorted(checks, key=lambda check: check.holds),
         passed=sum(check.holds for check in checks),
         changes=_changes(name),
-        kafka=[(report, kafka.condition(report, now)) for report in kafka_reports.describe([policy], now)],
+        sources=sources.conditions([policy], now),
         example=example.curl(policy, url, configuration().path.parent) if policy.verify else None,
         file=configuration().path.name,
     )

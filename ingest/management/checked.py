@@ -5,7 +5,7 @@ import psycopg
 from django.core.management.base import CommandError
 
 from ingest.db import requirements
-from ingest.sources.kafka import client
+from ingest.sources import consumers
 from ingest.streams import ConfigError, Configuration, Policy, configuration
 
 
@@ -24,8 +24,8 @@ def check_database() -> None:
             raise CommandError(problem)
 
 
-def check_kafka(policies: Iterable[Policy]) -> None:
+def check_sources(policies: Iterable[Policy]) -> None:
     try:
-        client.check(policies)
+        consumers.check(policies)
     except ConfigError as error:
         raise CommandError(error) from None

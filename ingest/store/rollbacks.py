@@ -1,4 +1,4 @@
-"""Notices that the database went back in time, while receivers and Kafka did not.
+"""Notices that the database went back in time, while receivers and brokers did not.
 
 A promoted replica and a point-in-time recovery are on a new timeline, and a restored dump is in new tables. A disk
 snapshot looks from inside like a crash, so only the high-water mark gives it away.
@@ -16,6 +16,7 @@ from ingest.db import sql
 from ingest.models import AuditEntry
 from ingest.models.history import History
 from ingest.store import high_water
+from ingest.streams.config import sources
 
 logger = logging.getLogger(__name__)
 
@@ -34,19 +35,13 @@ _ADVANCE = f"""
 """
 # From the clock, so that it also passes whatever followed an earlier return to the same moment.
 RAISE_REVISIONS = "UPDATE ingest_stream SET revision_floor = greatest(revision_floor, extract(epoch FROM now()) * 1000)"
-# Every topic has a partition 0, and those that are listed later take after it.
-_LIST_TOPICS = """
-    INSERT INTO ingest_kafkapartition (stream, topic, partition)
-    SELECT name, policy #>> '{kafka,topic}', 0 FROM ingest_stream WHERE policy #>> '{kafka,topic}' IS NOT NULL
-    ON CONFLICT DO NOTHING
-"""
 _MOVED = (
     "The database is now a copy of the one that Inorder last used, as after a failover, a recovery or a pg_restore. "
     "It may lack the last writes."
 )
 _BEHIND = "The database lacks writes that it had committed, as after a return to a disk snapshot."
 _ADVICE = (
-    "Revisions were raised, Kafka is read again from the stored offsets, and nothing was paused. "
+    "Revisions were raised, topics are read again from the stored offsets, and nothing was paused. "
     "Have the producers send again what they sent since the copy was made, and repeat any erasure or revocation."
 )
 
@@ -86,9 +81,9 @@ def advance() -> None:
 
 @transaction.atomic
 def begin_again() -> None:
-    """Accept that the database went back in time, and catch up with what receivers and Kafka have seen."""
+    """Accept that the database went back in time, and catch up with what receivers and brokers have seen."""
     sql.make_durable()
     sql.run(f"{_BEGIN} DO UPDATE SET location = excluded.location, token = excluded.token")
     sql.run(RAISE_REVISIONS)
-    sql.run(_LIST_TOPICS)
-    sql.run("UPDATE ingest_kafkapartition SET must_rewind = true")
+    for source in sources.registered().values():
+        source.rewind()

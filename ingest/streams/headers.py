@@ -62,6 +62,6 @@ def omitted(stored: Mapping[str, str]) -> list[str]:
 
 
 def are_a_brokers(stored: Mapping[str, str]) -> bool:
-    """Format 1 did not record how an event came, so this goes by what Kafka, SQS and RabbitMQ always add."""
+    """Format 1 did not record how an event came, so this goes by the headers that each broker always adds."""
     added = broker.OFFSET in stored or "sqs-message-id" in stored or {"exchange", "routing-key"} <= stored.keys()
     return added and OMITTED not in stored

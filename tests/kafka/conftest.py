@@ -8,7 +8,8 @@ from threading import Event
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition, cimpl
 
-from ingest.sources.kafka import consumer, runner
+from ingest.sources import consumers
+from ingest.sources.kafka import consumer
 
 # The mock cluster takes nearly a session timeout over each rebalance.
 QUICK = {"session.timeout.ms": 1500, "heartbeat.interval.ms": 100, "fetch.wait.max.ms": 20}
@@ -83,7 +84,7 @@ def consume(transactional_db, monkeypatch):
         threads = stack.enter_context(ThreadPoolExecutor())
 
         def start(stream):
-            member = threads.submit(runner.run, [stream.policy], stopping := Event())
+            member = threads.submit(consumers.run, [stream.policy], stopping := Event())
 
             def stop():
                 stopping.set()

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from ingest.sources.kafka import client as kafka_client
+from ingest.sources import consumers
 from ingest.streams import ConfigError, load
 from tests.support.engine import LATEST
 
@@ -40,7 +40,7 @@ def test_without_verify_it_takes_no_http(db, settings, tmp_path, client, read):
 def test_options_come_from_a_file_and_stay_out_of_the_stored_policy(read, tmp_path, saved):
     (tmp_path / "options").write_bytes(saved)
     policy = read(LATEST, KAFKA.replace(" }", ', options_file = "options" }'))
-    assert policy.kafka.client_options()["sasl.password"] == "a=b#c"
+    assert policy.source.client_options()["sasl.password"] == "a=b#c"
     assert "a=b#c" not in policy.model_dump_json() + repr(policy)
 
 
@@ -82,10 +82,10 @@ def test_a_wrong_stream_is_refused_with_the_fix(read, lines, message):
 def test_an_option_that_librdkafka_does_not_know_stops_the_start(read, monkeypatch):
     monkeypatch.setenv("OPTIONS", "sasl.pasword=x")
     with pytest.raises(ConfigError, match=r"streams\.s.*sasl\.pasword"):
-        kafka_client.check([read(LATEST, WITH_OPTIONS)])
+        consumers.check([read(LATEST, WITH_OPTIONS)])
 
 
 def test_a_missing_extra_is_named(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
     with pytest.raises(ConfigError, match="pip install confluent-kafka"):
-        kafka_client.check([read(LATEST, KAFKA)])
+        consumers.check([read(LATEST, KAFKA)])

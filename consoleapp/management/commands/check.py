@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 from django.core.management.commands import check
 
 from ingest.db import requirements
-from ingest.management.checked import check_kafka, checked_configuration
+from ingest.management.checked import check_sources, checked_configuration
 
 
 class Command(check.Command):
@@ -14,7 +14,7 @@ class Command(check.Command):
 
     def handle(self, *app_labels: Any, **options: Any) -> None:
         configuration = checked_configuration()
-        check_kafka(configuration.streams.values())
+        check_sources(configuration.streams.values())
         self.stdout.write(f"{configuration.path} is valid.")
         for name, policy in configuration.streams.items():
             projector = policy.projector_name or "none"
@@ -23,8 +23,8 @@ class Command(check.Command):
             )
             if policy.verify:
                 self.stdout.write(f"  /in/{name}: {rules}, verify {policy.verify.scheme}")
-            if policy.kafka:
-                self.stdout.write(f"  {name}: {rules}, from the Kafka topic {policy.kafka.topic}")
+            if source := policy.source:
+                self.stdout.write(f"  {name}: {rules}, from the {source.title} {source.origin}")
         for name, destination in configuration.destinations.items():
             target = destination.shown_url or destination.handler
             self.stdout.write(f"  {name}: sends the {destination.send} of {destination.stream} to {target}")

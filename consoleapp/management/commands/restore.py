@@ -9,10 +9,10 @@ from consoleapp.management import shell
 from consoleapp.serve import schema
 from ingest import audit
 from ingest.db import requirements, sql
-from ingest.models import Destination, KafkaPartition
+from ingest.models import Destination
 from ingest.store import rollbacks
 from ingest.streams import ConfigError
-from ingest.streams.config import loader
+from ingest.streams.config import loader, sources
 
 
 class Command(BaseCommand):
@@ -61,11 +61,6 @@ class Command(BaseCommand):
             say(f"Paused: {', '.join(names)}. Nothing is sent until you resume each, in the console or the API.")
         say("Each aggregate's revision jumps to over 10^12 at its next change: receivers need a 64-bit column for it.")
         say("Have the producers send again all that they sent since then, and repeat any erasure made since.")
-        if partitions := list(KafkaPartition.objects.order_by("stream", "topic", "partition")):
-            say(
-                "Inorder will read Kafka again from these offsets, and other partitions of these topics from the start:"
-            )
-            for one in partitions:
-                offset = "earliest" if one.next_offset is None else one.next_offset
-                say(f"  {one.stream}: topic {one.topic}, partition {one.partition}, offset {offset}")
-        say("If a stream reads a Kafka topic that is not listed here, move its group back to the earliest offsets.")
+        for source in sources.registered().values():
+            for line in source.after_restore():
+                say(line)

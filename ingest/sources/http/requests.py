@@ -67,7 +67,8 @@ class Request:
         if self._policy is None:
             raise NoSuchStream("There is no stream of that name.")
         if self._policy.verify is None:
-            raise Unverified("This stream reads from Kafka alone. Give it verify to take HTTP too.")
+            source = self._policy.source.title if self._policy.source else "its source"
+            raise Unverified(f"This stream reads from {source} alone. Give it verify to take HTTP too.")
         check_signature = self._policy.verify.check_headers(self._headers)
         bodies.check_size(announced := int(self._headers.get("content-length") or 0))
         return Admitted(self._policy, self._headers, announced, check_signature)

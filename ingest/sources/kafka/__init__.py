@@ -1,1 +1,1 @@
-"""Reads topics into their streams. confluent-kafka is an extra, so call `client.check` before importing the rest."""
+"""Reads Kafka topics into their streams. Start at `source`."""

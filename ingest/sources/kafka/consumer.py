@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from ingest.db import outages
 from ingest.sources.kafka import lag, messages, progress
+from ingest.sources.kafka.config import KafkaConfig
 from ingest.store import counts
 from ingest.streams import Policy
 from ingest.values import safe_errors
@@ -44,9 +45,8 @@ _VAGUE = {KafkaError._ALL_BROKERS_DOWN, KafkaError._TIMED_OUT, KafkaError._TRANS
 
 
 class StreamConsumer:
-    def __init__(self, policy: Policy) -> None:
-        assert policy.kafka is not None
-        self._policy, self._topic = policy, policy.kafka.topic
+    def __init__(self, policy: Policy, config: KafkaConfig) -> None:
+        self._policy, self._topic = policy, config.topic
         self._batch: list[messages.Fetched] = []
         # Per partition, the last offset that is stored and not yet committed.
         self._uncommitted: dict[int, int] = {}
@@ -56,8 +56,8 @@ class StreamConsumer:
         self._is_held = self._database_is_away = False
         self._problem, self._problem_is_new = "", False
         self._next_report = self._next_try = 0.0
-        own = {"bootstrap.servers": ",".join(policy.kafka.brokers), "logger": _library_log, "error_cb": self._note}
-        self._kafka = Consumer({**policy.kafka.client_options(), **own})
+        own = {"bootstrap.servers": ",".join(config.brokers), "logger": _library_log, "error_cb": self._note}
+        self._kafka = Consumer({**config.client_options(), **own})
 
     def run(self, stopping: Event) -> None:
         """Raises `KafkaException` when this client is beyond use."""

@@ -1,57 +1,88 @@
-"""Whether each stream keeps up with its Kafka topic."""
+"""Whether a stream keeps up with its topic: its status, what to do about it, its card and its object in the API."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
+
+from pydantic import BaseModel
 
 from ingest.models import KafkaConsumer, KafkaPartition, Pulse
 from ingest.reports import health
-from ingest.streams import Policy
+from ingest.streams.config.sources import Card, Cell, Health, Source, Status
 
 # A consumer reports every few seconds, and a dead one's partitions move well within this.
 QUIET_AFTER = timedelta(minutes=1)
 BEHIND_AT = 10_000
 
-Status = Literal["starting", "quiet", "failing", "held", "behind", "reading"]
+_KEPT = "Messages wait in Kafka until the topic's retention ends."
+_COLUMNS = ("Partition", "Behind", "Last offset", "Stored", "Measured")
 
 
-@dataclass(frozen=True)
-class KafkaReport:
-    stream: str
+class PartitionOut(BaseModel, from_attributes=True):
+    partition: int
+    stored_offset: int | None
+    stored_at: datetime | None
+    lag: int | None
+    measured_at: datetime | None
+
+
+class KafkaOut(BaseModel):
     topic: str
     group: str
     status: Status
     problem: str
     seen_at: datetime | None
-    # The sum as last measured. None before the first measure.
     lag: int | None
-    partitions: list[KafkaPartition]
-    # The partitions that no consumer has measured lately.
-    unread: list[int]
+    partitions: list[PartitionOut]
 
 
-def describe(policies: Iterable[Policy], now: datetime) -> list[KafkaReport]:
-    if not (wanted := {policy.name: policy.kafka for policy in policies if policy.kafka}):
-        return []
-    consumers = KafkaConsumer.objects.in_bulk(list(wanted))
-    rows = list(KafkaPartition.objects.filter(stream__in=wanted).order_by("partition"))
-    just_started = Pulse.objects.filter(name=health.START, at__gt=now - QUIET_AFTER).exists()
-    reports = []
-    for name, kafka in wanted.items():
-        consumer = consumers.get(name)
-        alive = consumer if consumer and now - consumer.seen_at < QUIET_AFTER else None
-        partitions = [row for row in rows if (row.stream, row.topic) == (name, kafka.topic)]
-        unread = [row.partition for row in partitions if not row.measured_at or now - row.measured_at > QUIET_AFTER]
-        lags = [row.lag for row in partitions if row.lag is not None]
-        status: Status
-        if alive and alive.problem:
-            status = "failing"
-        elif not alive or unread or not partitions:
-            status = "starting" if just_started else "quiet"
-        else:
-            status = "held" if alive.is_held else "behind" if sum(lags) >= BEHIND_AT else "reading"
-        problem, seen_at = alive.problem if alive else "", consumer.seen_at if consumer else None
-        lag = sum(lags) if lags else None
-        reports.append(KafkaReport(name, kafka.topic, kafka.group, status, problem, seen_at, lag, partitions, unread))
-    return reports
+def describe(source: Source, stream: str, topic: str, group: str, now: datetime) -> Health:
+    consumer = KafkaConsumer.objects.filter(stream=stream).first()
+    seen_at = consumer.seen_at if consumer else None
+    alive = consumer if consumer and now - consumer.seen_at < QUIET_AFTER else None
+    rows = KafkaPartition.objects.filter(stream=stream, topic=topic).order_by("partition")
+    partitions = [PartitionOut.model_validate(row) for row in rows]
+    unread = {row.partition for row in partitions if not row.measured_at or now - row.measured_at > QUIET_AFTER}
+    lags = [row.lag for row in partitions if row.lag is not None]
+    lag, problem = sum(lags) if lags else None, alive.problem if alive else ""
+
+    status: Status
+    if problem:
+        status, advice = "failing", f"{problem.rstrip('.')}."
+    elif alive is None:
+        status = "quiet"
+        advice = "Restart Inorder and read its log." if consumer else "None has run yet. Start serve or consume."
+    elif unread or not partitions:
+        status = "quiet"
+        advice = (
+            f"Inorder is not reading {len(unread)} of {len(partitions)} partition{'s' * (len(partitions) != 1)}. "
+            f"Look for a failed broker, or another program in group {group}."
+        )
+    elif alive.is_held:
+        status, advice = "held", "More events are pending than max_backlog allows. It reads on once they are applied."
+    elif sum(lags) >= BEHIND_AT:
+        status, advice = "behind", "If the lag keeps growing, run more consume processes, up to one a partition."
+    else:
+        status, advice = "reading", ""
+    if status == "quiet" and Pulse.objects.filter(name=health.START, at__gt=now - QUIET_AFTER).exists():
+        status, advice = "starting", ""
+
+    details = KafkaOut(
+        topic=topic, group=group, status=status, problem=problem, seen_at=seen_at, lag=lag, partitions=partitions
+    )
+    return Health(
+        stream,
+        source,
+        status,
+        details,
+        advice=advice and f"{advice} {_KEPT}",
+        seen_at=seen_at,
+        lag=lag,
+        is_lag_outdated=bool(unread),
+        card=Card(_COLUMNS, [_row(one, one.partition in unread) for one in partitions]),
+    )
+
+
+def _row(one: PartitionOut, is_unread: bool) -> list[Cell]:
+    # As text, since an offset is copied into Kafka's tools and must have no commas.
+    offset = None if one.stored_offset is None else str(one.stored_offset)
+    measured = Cell(one.measured_at or "Never", is_bad=is_unread)
+    return [Cell(str(one.partition)), Cell(one.lag), Cell(offset), Cell(one.stored_at), measured]

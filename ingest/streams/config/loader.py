@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -73,12 +73,7 @@ def load(path: Path, snapshot: Path | None = None, *, rules_only: bool = False) 
     for name, destination in destinations.items():
         if problem := _misfit(destination, streams, document.get("streams", {})):
             problems.append(f"[destinations.{name}] {problem}")
-    for one, other in combinations(streams.values(), 2):
-        if one.kafka and other.kafka and one.kafka.competes_with(other.kafka):
-            problems.append(
-                f"[streams.{other.name}] kafka.group: {one.name} reads this topic in the same group, "
-                "so each would get only some of its messages; name another group"
-            )
+    problems += _source_conflicts(streams.values())
     alerts = _read_alerts(document, folder, problems)
     if not streams and not problems:
         problems.append("it has no streams; add a [streams.NAME] table")
@@ -88,6 +83,13 @@ def load(path: Path, snapshot: Path | None = None, *, rules_only: bool = False) 
         own = tuple(destination for _, destination in sorted(destinations.items()) if destination.stream == name)
         streams[name] = policy.model_copy(update={"destinations": own})
     return Configuration(path, streams, destinations, alerts, kept)
+
+
+def _source_conflicts(policies: Iterable[Policy]) -> Iterator[str]:
+    read = [(policy.name, policy.source) for policy in policies if policy.source]
+    for (first, its_source), (second, source) in combinations(read, 2):
+        if source.key == its_source.key and (conflict := source.conflict_with(its_source, first)):
+            yield f"[streams.{second}] {source.key}.{conflict}"
 
 
 def _with_epoch(keys: dict[str, Any]) -> dict[str, Any]:
@@ -153,10 +155,11 @@ def _read_section(
         elif hidden := [key for key in keys if key in table.model_fields and table.model_fields[key].exclude]:
             problems.append(f"{where} {hidden[0]}: unknown key; remove it")
         else:
+            kind = table.for_keys(keys)
             try:
-                found[name] = table.model_validate(keys | {"name": name}, context={"folder": folder})
+                found[name] = kind.model_validate(keys | {"name": name}, context={"folder": folder})
             except ValidationError as error:
-                problems.extend(f"{where} {line}" for line in explain(error, table))
+                problems.extend(f"{where} {line}" for line in explain(error, kind))
     return found
 
 

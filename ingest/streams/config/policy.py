@@ -2,17 +2,24 @@
 
 import fnmatch
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    ValidationInfo,
+    create_model,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from ingest.streams import broker, headers, presets
-from ingest.streams.config import checks, masks
+from ingest.streams.config import checks, masks, sources
 from ingest.streams.config.destination import DestinationPolicy
-from ingest.streams.config.kafka import Kafka
 from ingest.streams.config.problems import Misfit, unknown_key
 from ingest.streams.config.schemas import Schema
 from ingest.streams.config.tables import (
@@ -43,7 +50,6 @@ _BESIDE_THE_RULES = {
     "verify",
     "mask",
     "max_backlog",
-    "kafka",
     "expect_every",
     "keep_headers",
 }
@@ -53,9 +59,8 @@ class Policy(Table):
     name: str = Field(exclude=True)
     preset: str | None = None
     ordering: Literal["latest", "sequence", "none"]
-    # None on a Kafka stream that takes no HTTP.
+    # None if the stream reads from a source and takes no HTTP.
     verify: Verify | None
-    kafka: Kafka | None = None
     why: str = ""
     owner: str = ""
     runbook: str = ""
@@ -82,10 +87,18 @@ class Policy(Table):
     # Filled from the file's [destinations] tables.
     destinations: tuple[DestinationPolicy, ...] = Field((), exclude=True)
 
+    @classmethod
+    def for_keys(cls, keys: Mapping[str, Any]) -> type["Policy"]:
+        """Each registered source adds its key."""
+        return _with_source_keys(*sources.registered().values())
+
     @model_validator(mode="before")
     @classmethod
     def _with_the_presets_defaults(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        no_http = {"verify": None} if "kafka" in keys and "verify" not in keys else {}
+        named = [key for key in sources.registered() if key in keys]
+        if len(named) > 1:
+            raise Misfit(named[1], f"a stream reads from one source; remove it or {named[0]}")
+        no_http = {"verify": None} if named and "verify" not in keys else {}
         if (name := keys.get("preset")) is None:
             return keys | no_http
         try:
@@ -122,7 +135,17 @@ class Policy(Table):
     @model_serializer(mode="wrap")
     def _without_unused_keys(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
         """A key that format 1 lacked must not look like a change of policy."""
-        return {key: value for key, value in dump(self).items() if value or key != "keep_headers"}
+        newer = {"keep_headers", *sources.registered()} - {sources.ALWAYS_STORED}
+        return {key: value for key, value in dump(self).items() if value or key not in newer}
+
+    @cached_property
+    def source(self) -> sources.Source | None:
+        return next((value for _, value in self if isinstance(value, sources.Source)), None)
+
+    @property
+    def consumer_name(self) -> str | None:
+        """Names the heartbeat of its consumers, and the alert that opens without one."""
+        return f"{self.source.key}:{self.name}" if self.source else None
 
     @staticmethod
     def order_of(dumped: dict[str, Any]) -> dict[str, Any]:
@@ -148,9 +171,8 @@ class Policy(Table):
     @cached_property
     def digest(self) -> int:
         """Of all that decides what a worker does with an event."""
-        rules = self.model_dump(
-            mode="json", exclude=dict.fromkeys(_BESIDE_THE_RULES, True) | {"schemas": {"__all__": {"note"}}}
-        )
+        beside = dict.fromkeys([*_BESIDE_THE_RULES, *sources.registered()], True)
+        rules = self.model_dump(mode="json", exclude=beside | {"schemas": {"__all__": {"note"}}})
         sent = {one.name: (one.send, one.types, one.aggregates) for one in self.destinations}
         return digest_of([rules, sent, *self._preset_revision])
 
@@ -174,7 +196,7 @@ class Policy(Table):
     @cached_property
     def offsets_topic(self) -> str | None:
         """The one topic whose offsets may be compared as versions."""
-        return self.kafka.topic if self.kafka and self.orders_by_offset else None
+        return self.source.offsets_topic if self.source and self.orders_by_offset else None
 
     @cached_property
     def reads_id_from_headers(self) -> bool:
@@ -261,3 +283,9 @@ class Policy(Table):
 
     def is_unordered(self, type: str) -> bool:
         return matches(type, self.unordered_types)
+
+
+@cache
+def _with_source_keys(*kinds: type[sources.Source]) -> type[Policy]:
+    keys: dict[str, Any] = {kind.key: (kind | None, None) for kind in kinds}
+    return create_model("Policy", __base__=Policy, **keys)

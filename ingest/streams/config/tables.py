@@ -3,12 +3,12 @@
 import inspect
 import random
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from hashlib import blake2b
 from pkgutil import resolve_name
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
@@ -20,6 +20,11 @@ class Table(BaseModel):
     """A table of the streams file. Unknown keys are errors."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    @classmethod
+    def for_keys(cls, keys: Mapping[str, Any]) -> type[Self]:
+        """The subclass that reads a table with these keys."""
+        return cls
 
 
 def _one_or_many(value: object) -> object:

@@ -20,7 +20,7 @@ _TEXT = re.compile(r"text/|[^;]*[/+]xml\s*(;|$)", re.IGNORECASE)
 
 
 def _is_binary(headers: Mapping[str, str]) -> bool:
-    # The underscore is Kafka's spelling.
+    # A broker's binding spells it with an underscore.
     has_attributes = any(name in headers for name in ("ce-specversion", "ce-id", "ce_specversion"))
     return has_attributes and not headers.get("content-type", "").lower().startswith("application/cloudevents")
 

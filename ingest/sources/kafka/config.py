@@ -34,7 +34,7 @@ _DEFAULTS = {
 _CLASSIC_DEFAULTS = {"session.timeout.ms": "15000"}
 
 
-class Kafka(Table):
+class KafkaConfig(Table):
     brokers: Annotated[Texts, Field(min_length=1)]
     topic: str
     group: str = Field(min_length=1)
@@ -72,10 +72,6 @@ class Kafka(Table):
         classic = _CLASSIC_DEFAULTS if self._options.get("group.protocol", "classic") == "classic" else {}
         fixed = {name: value for name, (value, _) in _FIXED.items()}
         return _DEFAULTS | classic | self._options | fixed | {"group.id": self.group}
-
-    def competes_with(self, other: "Kafka") -> bool:
-        """Members of one group share a topic's messages out between them."""
-        return (self.topic, self.group) == (other.topic, other.group) and bool({*self.brokers} & {*other.brokers})
 
 
 def _objection(name: str, value: str) -> str | None:
