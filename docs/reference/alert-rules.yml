@@ -29,4 +29,4 @@ groups:
         annotations: { summary: "{{ $value }} dead letters in {{ $labels.stream }} {{ $labels.destination }}" }
       - alert: InorderDestinationBehind
         expr: inorder_oldest_owed_seconds > 900
-        annotations: { summary: "{{ $labels.destination }} has been owed a delivery for {{ $value | humanizeDuration }}" }
+        annotations: { summary: "{{ $labels.destination }} has had a delivery pending for {{ $value | humanizeDuration }}" }
