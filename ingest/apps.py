@@ -29,7 +29,7 @@ class IngestConfig(GuestConfig):
     verbose_name = "Inorder"
 
     def ready(self) -> None:
-        from ingest.db import sessions
+        from ingest.store import sessions
 
         if not is_hosted():
             sessions.begin()

@@ -9,8 +9,8 @@ from operator import itemgetter
 
 from django.db.models import F, QuerySet
 
-from ingest.db import sessions
 from ingest.models import Lease, Replay, Stream
+from ingest.store import sessions
 
 
 def keep_replays_still(stream: str) -> QuerySet[Replay]:

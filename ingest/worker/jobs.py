@@ -14,12 +14,12 @@ from django.utils import timezone
 
 from ingest import processes
 from ingest.apply import batches
-from ingest.db import outages, sessions
+from ingest.db import outages
 from ingest.destinations.sender import Sender
 from ingest.operations import runner as operations
 from ingest.replay import runner as replays
 from ingest.retention import sweep
-from ingest.store import rollbacks, wake
+from ingest.store import rollbacks, sessions, wake
 from ingest.streams import configuration
 from ingest.upgrade import steps as upgrades
 from ingest.values import safe_errors

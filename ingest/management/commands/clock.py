@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from ingest import processes
-from ingest.db import sessions
 from ingest.management.checked import checked_configuration
+from ingest.store import sessions
 from ingest.worker import jobs
 from ingest.worker.scheduler import Clock
 

@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from ingest import processes
-from ingest.db import sessions
 from ingest.management.checked import check_sources, checked_configuration
 from ingest.sources import consumers
+from ingest.store import sessions
 from ingest.streams.config import sources
 from ingest.worker import jobs
 

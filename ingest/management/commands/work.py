@@ -8,10 +8,9 @@ from rq.serializers import JSONSerializer
 from ingest import processes
 from ingest.alerts import watchdog
 from ingest.apps import is_hosted
-from ingest.db import sessions
 from ingest.management.checked import checked_configuration
 from ingest.replay import code
-from ingest.store import wake
+from ingest.store import sessions, wake
 from ingest.worker.rq_worker import Worker
 
 

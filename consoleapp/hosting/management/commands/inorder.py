@@ -8,8 +8,8 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 import ingest
 from consoleapp.hosting import activate, grant
-from ingest.db import sessions
 from ingest.management.checked import check_database
+from ingest.store import sessions
 
 # The site's other commands are about its own servers and settings.
 _CONSOLES = ("baseline", "discard", "fixtures", "import", "letters", "policies", "redrive", "rehearse", "replay")
