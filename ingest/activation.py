@@ -57,7 +57,7 @@ def _activate_destination(destination: DestinationPolicy) -> None:
     row, _ = Destination.objects.select_for_update().get_or_create(name=name, defaults=active)
     if row.stream != stream and Delivery.objects.filter(destination=name, state__in=outbox.UNFINISHED).exists():
         raise ConfigError(
-            f"[destinations.{name}] stream: it is still owed deliveries of {row.stream}. "
+            f"[destinations.{name}] stream: it still has unfinished deliveries of {row.stream}. "
             "Let those finish or discard them, or give the destination a new name."
         )
     if row.digest != destination.digest:
@@ -88,8 +88,8 @@ def _change(stream: Stream, policy: Policy) -> None:
     else:
         Stream.objects.filter(name=stream.name).update(unsettled=unsettled)
     if stream.policy["on_gap_timeout"] != policy.on_gap_timeout:
-        standing = Gap.objects.filter(stream=stream.name, closed_at=None)
-        tasks.look_again(stream.name, standing.values_list("aggregate_id", flat=True))
+        open_gaps = Gap.objects.filter(stream=stream.name, closed_at=None)
+        tasks.look_again(stream.name, open_gaps.values_list("aggregate_id", flat=True))
     # A worker then finds them outdated.
     Replay.objects.filter(stream=stream.name, status=ReplayStatus.DONE).update(due_at=timezone.now())
     wake.on_commit()

@@ -1,4 +1,4 @@
-"""How a replay stands and what it found, in words."""
+"""A replay's status and what it found, in words."""
 
 from typing import NamedTuple
 
@@ -34,13 +34,13 @@ STATUSES: dict[str, Look] = {
     ReplayStatus.OUTDATED: Look("Outdated", "quiet", "stale"),
 }
 PHASES: dict[str, str] = {
-    Phase.SEED: "Noting where each aggregate stands",
+    Phase.SEED: "Noting each aggregate's revision",
     Phase.LIST: "Putting the events in order",
     Phase.FOLD: "Folding events",
     Phase.COMPARE: "Comparing with live",
     Phase.CATCH_UP: "Catching up with live",
     Phase.RESEND: "Resending the changed rows",
-    Phase.CLEAN: "Clearing up",
+    Phase.CLEAN: "Cleaning up",
 }
 
 

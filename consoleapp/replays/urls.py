@@ -1,6 +1,6 @@
 from django.urls import path
 
-from consoleapp.replays import actions, views
+from consoleapp.replays import actions, api, views
 
 urlpatterns = [
     path("replays", views.listing, name="replays"),
@@ -13,3 +13,4 @@ urlpatterns = [
     path("replays/<int:pk>/promote", actions.promote, name="promote"),
     path("replays/<int:pk>/resend", actions.resend, name="replay-resend"),
 ]
+routers = [("/replays", api.router)]

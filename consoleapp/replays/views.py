@@ -70,7 +70,7 @@ def _failures(screen: Screen, replay: Replay, after: str) -> dict[str, Any]:
 
 
 def _actions(replay: Replay) -> list[AuditEntry]:
-    """The log names a replay by its destination, which a later one may take again."""
+    """The audit log knows a replay by its name, which a later one may take again."""
     named = {"stream": replay.stream, "aggregate_id": "", "detail": replay.destination}
     entries = AuditEntry.objects.filter(**named, action__endswith="_replay", at__gte=replay.created_at)
     namesakes = Replay.objects.filter(stream=replay.stream, destination=replay.destination, pk__gt=replay.pk)

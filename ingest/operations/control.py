@@ -28,13 +28,13 @@ _FREEZE_GAPS = """
 # aggregates and causes.
 _FREEZE_LETTERS = """
     INSERT INTO ingest_operationitem (operation_id, position, item_id, seen_at)
-    SELECT %s, row_number() OVER (ORDER BY turn, of_cause, id), id, processed_at FROM (
-        SELECT *, row_number() OVER (PARTITION BY turn, cause_id ORDER BY id) AS of_cause FROM (
+    SELECT %s, row_number() OVER (ORDER BY round, of_cause, id), id, processed_at FROM (
+        SELECT *, row_number() OVER (PARTITION BY round, cause_id ORDER BY id) AS of_cause FROM (
             SELECT id, cause_id, processed_at, CASE aggregate_id WHEN '' THEN 1 ELSE row_number() OVER (
                 PARTITION BY stream, destination, aggregate_id ORDER BY epoch {order}, place {order}, id {order}
-            ) END AS turn
+            ) END AS round
             FROM (SELECT *, CASE destination WHEN '' THEN version END AS place FROM ({chosen}) AS letters) AS placed
-        ) AS in_turns
+        ) AS in_rounds
     ) AS spread
 """
 _STATUS_CHANGES = {
@@ -76,16 +76,16 @@ def create(
 
 def start(pk: int, actor: str, note: str = "", rate: float | None = None) -> Operation:
     """Also resumes a paused one. Starting a stopped one again goes on in spite of its sample."""
-    return _steer("start", pk, actor, note, rate)
+    return _change_status("start", pk, actor, note, rate)
 
 
 def pause(pk: int, actor: str, note: str = "") -> Operation:
-    return _steer("pause", pk, actor, note)
+    return _change_status("pause", pk, actor, note)
 
 
 def cancel(pk: int, actor: str, note: str = "") -> Operation:
     """What has been acted on stays so. The rest is left as it is."""
-    return _steer("cancel", pk, actor, note)
+    return _change_status("cancel", pk, actor, note)
 
 
 def prune() -> None:
@@ -98,7 +98,7 @@ def prune() -> None:
 
 
 @transaction.atomic
-def _steer(change: str, pk: int, actor: str, note: str, rate: float | None = None) -> Operation:
+def _change_status(change: str, pk: int, actor: str, note: str, rate: float | None = None) -> Operation:
     if (operation := Operation.objects.select_for_update().filter(pk=pk).first()) is None:
         raise NotFound("There is no such operation.")
     allowed, status = _STATUS_CHANGES[change]
@@ -140,7 +140,7 @@ def _freeze(operation: Operation, action: Action, selection: Selection) -> int:
     if not rows.exists():
         return 0
     chosen, params = rows.query.sql_with_params()
-    # Discards go from the last version down, or the first would release the rest before their turn.
+    # Discards go from the last version down, or the first would release the rest too early.
     order = "DESC" if action == Action.DISCARD else "ASC"
     statement = _FREEZE_GAPS.format(chosen) if action.is_on_gaps else _FREEZE_LETTERS.format(chosen=chosen, order=order)
     with connection.cursor() as cursor:

@@ -30,7 +30,7 @@ def are_all_active() -> bool:
 
 @transaction.atomic
 def confirm(name: str, actor: str, note: str) -> None:
-    """An admin's word that the old and the new rules order the stored events alike."""
+    """An admin confirms that the old and the new rules order the stored events alike."""
     note, policy = audit.check_note(note, needed_to="know that they agree"), active(name)
     stream = locks.keep_workers_out(name)
     if not stream.unsettled:

@@ -24,7 +24,7 @@ _NEXT_IDS = (
 _BEHIND = f"""
     SELECT aggregate_id FROM ({_ROWS.format("live")}) AS live
     WHERE {{where}} AND (
-        -- A tie can turn blind without a new revision.
+        -- `tied` can be set without a new revision.
         SELECT own.revision = live.revision AND (own.tied OR NOT live.tied OR %(reads_again)s)
         FROM ({_ROWS.format("generation")}) AS own WHERE own.aggregate_id = live.aggregate_id
     ) IS NOT TRUE

@@ -14,15 +14,15 @@ _RESEND_STEP = 500
 
 def of_events(replay: Replay, policy: Policy, events: list[Event], last_aggregate: str) -> None:
     """Backfill, and count what is suppressed. `last_aggregate` was begun on an earlier page."""
-    news = [event for event in events if _is_sent(policy, event)]
+    sent = [event for event in events if _is_sent(policy, event)]
     for destination in policy.destinations:
         if destination.name == replay.backfill:
-            live = {event.aggregate_id: Aggregate(event.aggregate_id) for event in news}
+            live = {event.aggregate_id: Aggregate(event.aggregate_id) for event in sent}
             loader.load_projections(policy, Stream.objects.get(name=replay.stream).generation, live)
-            owed = [Finished(event, live[event.aggregate_id].current, event.state == State.STALE) for event in news]
-            replay.backfilled += outbox.add_events(destination, owed, timezone.now(), backfill=replay.pk)
+            finished = [Finished(event, live[event.aggregate_id].current, event.state == State.STALE) for event in sent]
+            replay.backfilled += outbox.add_events(destination, finished, timezone.now(), backfill=replay.pk)
         elif destination.send == "events":
-            replay.suppressed += sum(destination.wants(event.aggregate_id, event.type) for event in news)
+            replay.suppressed += sum(destination.wants(event.aggregate_id, event.type) for event in sent)
         else:
             changed = {event.aggregate_id for event in events if policy.projects(event.version, event.type)}
             replay.suppressed += sum(map(destination.wants, changed - {last_aggregate, ""}))

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from ingest import ordering
-from ingest.apply import loader, queries
+from ingest.apply import folds, loader, queries
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import StreamProjector
 from ingest.db import sql
-from ingest.models import OperatorDecision, Replay, ReplayFailure
+from ingest.models import Replay, ReplayFailure
 from ingest.ordering.facts import Aggregate, Event
 from ingest.replay import skips
 from ingest.streams import Policy
-from ingest.values.lifecycle import Staleness, State, Trigger
+from ingest.values.lifecycle import Staleness, State
 from ingest.values.time_limit import TimeLimit
 from ingest.values.versions import encode
 
@@ -105,27 +104,26 @@ def fold(replay: Replay, policy: Policy, page: Page, failure: str = "") -> None:
     arrivals: defaultdict[str, list[Event]] = defaultdict(list)
     for event, _ in page.events:
         if event.pk not in failures and _counts(policy, event):
-            event.state, event.reason, event.failures, event.trigger = State.PENDING, "", 0, Trigger.FIRST
             arrivals[event.aggregate_id].append(event)
-    now = timezone.now()
+    aggregates = {id: Aggregate(id, events) for id, events in arrivals.items()}
+    loader.load_projections(policy, replay.generation, aggregates)
     with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
-        projector = _Projector(replay, policy, arrivals, limit)
-        decisions = [ordering.decide(policy, one, projector, now) for one in _aggregates(replay, policy, arrivals)]
+        decisions = folds.fold(policy, aggregates, _Projector(replay, policy, arrivals, limit))
 
     rows = [
-        (t.aggregate.id, new.epoch, encode(new.version), *new[3:])
-        for t in decisions
-        if (new := t.current) and t.changed
+        (decision.aggregate.id, new.epoch, encode(new.version), *new[3:])
+        for decision in decisions
+        if (new := decision.current) and decision.changed
     ]
-    sql.run(_WRITE, {"stream": replay.stream, "generation": replay.generation, "now": now} | _ROWS(rows))
+    sql.run(_WRITE, {"stream": replay.stream, "generation": replay.generation, "now": timezone.now()} | _ROWS(rows))
     skips.note(replay, decisions)
     # In a sequence a failing event holds those that follow, whatever it was live.
     if policy.ordering == "sequence":
         must_hold |= {event.pk: id for id, events in arrivals.items() for event in events}
     failures |= {
         v.event_pk: (v.detail, v.trace)
-        for t in decisions
-        for v in t.verdicts
+        for decision in decisions
+        for v in decision.verdicts
         if v.state in (State.DEAD, State.RETRYING)
     }
     replay.failed += len(
@@ -141,14 +139,3 @@ def _counts(policy: Policy, event: Event) -> bool:
     if not (event.aggregate_id and policy.projector_name and policy.projects(event.version, event.type)):
         return False
     return event.reason not in (Staleness.REPEAT, Staleness.REPLACED, Staleness.BASELINE)
-
-
-def _aggregates(replay: Replay, policy: Policy, arrivals: dict[str, list[Event]]) -> list[Aggregate]:
-    aggregates = {id: Aggregate(id, events, is_settled=True) for id, events in arrivals.items()}
-    loader.load_projections(policy, replay.generation, aggregates)
-    choices = OperatorDecision.objects.filter(
-        stream=replay.stream, aggregate_id__in=aggregates, kind=OperatorDecision.Kind.CHOOSE
-    )
-    for number, id, event_pk in choices.order_by("pk").values_list("pk", "aggregate_id", "event_id"):
-        aggregates[id].chosen[event_pk] = number
-    return list(aggregates.values())

@@ -74,8 +74,8 @@ def _swap(replay: Replay, policy: Policy) -> None:
     Stream.objects.filter(name=stream.name).update(generation=replay.generation, read_under=policy.reading_digest)
     if stream.unsettled:
         stored_policies.settle(policy)
-    standing = Gap.objects.filter(stream=stream.name, closed_at=None)
-    changed = replay.rows.exclude(kind="same").filter(aggregate_id__in=standing.values("aggregate_id"))
+    open_gaps = Gap.objects.filter(stream=stream.name, closed_at=None)
+    changed = replay.rows.exclude(kind="same").filter(aggregate_id__in=open_gaps.values("aggregate_id"))
     tasks.look_again(stream.name, changed.values_list("aggregate_id", flat=True))
     wake.on_commit()
     others = Replay.objects.filter(stream=replay.stream, status=ReplayStatus.DONE).select_for_update(skip_locked=True)

@@ -1,4 +1,4 @@
-"""Takes replays on, one committed step at a time, so that a restart goes on where it stopped."""
+"""Runs replays one committed step at a time, so that a restart goes on where it stopped."""
 
 import time
 from collections.abc import Callable
@@ -18,20 +18,20 @@ from ingest.values import rates
 LONGEST_PAGE = 4000
 _STEP_SECONDS = 0.5
 # Enough to narrow any page down to one version, and to try that twice.
-_MOST_STRIKES = 6
+_MOST_CRASHES = 6
 _KILLED = "The worker died or hung while it folded this event."
 
 
 def _fold(replay: Replay, policy: Policy) -> bool:
     now, cursor = timezone.now(), replay.cursor or pages.START
-    # The first strike is this step's own.
+    # `strikes` counts this step too. After each crash the page is smaller.
     limit = max(1, replay.page // 16 ** (replay.strikes - 1))
     if replay.rate:
         limit = min(limit, max(1, rates.allowance(replay.rate, replay.next_slot, now)))
     began, page = time.monotonic(), pages.load(replay, cursor, limit)
     events = [event for event, _ in page.events]
     effects.of_events(replay, policy, [event for event, error in page.events if not error], str(cursor[0]))
-    pages.fold(replay, policy, page, _KILLED if replay.strikes > _MOST_STRIKES else "")
+    pages.fold(replay, policy, page, _KILLED if replay.strikes > _MOST_CRASHES else "")
     replay.folded, replay.cursor = replay.folded + len(events), page.cursor
     fitting = int(limit * _STEP_SECONDS / (time.monotonic() - began))
     replay.page = max(1, min(fitting, 4 * limit, LONGEST_PAGE))
@@ -65,7 +65,7 @@ def next_due() -> datetime | None:
 
 
 def step() -> bool:
-    """Take the replay that has waited longest one step on. False if none is due."""
+    """Run one step of the replay that has waited longest. False if none is due."""
     with transaction.atomic():
         due = _ours().filter(due_at__lte=timezone.now()).select_for_update(skip_locked=True, of=["self"])
         if (found := due.values_list("pk", "phase").first()) is None:
@@ -73,7 +73,7 @@ def step() -> bool:
         pk, phase = found
         # Committed first, so that it outlives a crash. Other workers leave the replay alone for the moment between.
         Replay.objects.filter(pk=pk).update(strikes=F("strikes") + 1, due_at=timezone.now() + timedelta(seconds=1))
-    # Seen as it moves, a busy aggregate would never hold still for long enough to be compared.
+    # Without a snapshot, a busy aggregate would change each time before it was compared.
     (sql.in_one_snapshot if phase == Phase.COMPARE else transaction.atomic)(_take_step)(pk, phase)
     return True
 
@@ -96,7 +96,7 @@ def _advance(replay: Replay, policy: Policy) -> None:
         replay.code = code.loaded(policy)
     if problem := cleanup.why_outdated(replay) or cleanup.why_other_code(replay, policy):
         cleanup.end(replay, ReplayStatus.OUTDATED, problem)
-    elif replay.strikes > _MOST_STRIKES and replay.phase not in (Phase.FOLD, Phase.CLEAN):
+    elif replay.strikes > _MOST_CRASHES and replay.phase not in (Phase.FOLD, Phase.CLEAN):
         if replay.phase == Phase.RESEND:
             cleanup.end(replay, ReplayStatus.PROMOTED, "Its worker died each time that it tried to resend the rows.")
         else:

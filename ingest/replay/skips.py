@@ -18,7 +18,7 @@ _GIVE_UP = f"""
 
 
 def note(replay: Replay, decisions: list[Decision]) -> None:
-    """Keep what these turns passed over, less what was given up before."""
+    """Keep what these decisions passed over, less what was given up before."""
     if not (passed := {decision.aggregate.id: decision.skipped for decision in decisions if decision.skipped}):
         return
     given_up: defaultdict[str, list[Span]] = defaultdict(list)

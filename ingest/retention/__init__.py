@@ -1,1 +1,5 @@
-"""`keep_for`: `sweeping` finds old finished events, `compacting` folds them into baselines, `removing` deletes them."""
+"""Deletes what is no longer needed.
+
+`sweep` goes through each stream in short steps. For `keep_for`, `compaction` folds old events into baselines and
+`removal` deletes them.
+"""

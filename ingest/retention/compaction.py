@@ -7,24 +7,23 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from ingest import ordering
-from ingest.apply import queries
+from ingest.apply import folds, queries
 from ingest.apply.claims import MAX_BYTES, Batch
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import BatchProjector
 from ingest.db import sql
 from ingest.ordering import partial
-from ingest.ordering.facts import Aggregate, Event, Position, Snapshot
+from ingest.ordering.facts import Event, Position, Snapshot
 from ingest.retention import superseded
 from ingest.streams import Policy
-from ingest.values.lifecycle import Staleness, State, Trigger
+from ingest.values.lifecycle import Staleness, State
 from ingest.values.time_limit import TimeLimit
-from ingest.values.versions import decode, encode
+from ingest.values.versions import encode
 
 _MOST_AT_ONCE = 4000
 
-# A letter stays until its cause has stopped counting it.
-_IS_FREE = """
+# A dead letter stays until its cause has stopped counting it.
+_IS_REMOVABLE = """
     state IN ('applied', 'stale', 'discarded') AND processed_at <= %(cutoff)s AND filed_at IS NULL AND (
         SELECT true FROM ingest_delivery
         WHERE event_id = event.id AND NOT sends_state
@@ -37,18 +36,14 @@ _CANDIDATES = f"""
         SELECT epoch AS at_epoch, version AS at_version FROM ingest_projection
         WHERE stream = event.stream AND generation = %(generation)s AND aggregate_id = event.aggregate_id LIMIT 1
     ) AS live ON true
-    WHERE id = ANY (%(ids)b::int8[]) AND {_IS_FREE} ORDER BY id
+    WHERE id = ANY (%(ids)b::int8[]) AND {_IS_REMOVABLE} ORDER BY id
 """
 _FIRST_EVENTS = f"""
     SELECT first.* FROM {queries.AGGREGATES}, LATERAL (
-        SELECT {queries.EVENT}, {_IS_FREE} FROM ingest_event AS event
+        SELECT {queries.EVENT}, {_IS_REMOVABLE} FROM ingest_event AS event
         WHERE stream = %(stream)s AND aggregate_id = wanted.aggregate_id AND version IS NOT NULL
         ORDER BY epoch, version FETCH FIRST (%(limit)s) ROWS WITH TIES
     ) AS first
-"""
-_BASELINES = f"""
-    SELECT aggregate_id, epoch, version, {queries.STATE_THAT_FITS}, deleted, occurred_at FROM ingest_baseline
-    WHERE stream = %(stream)s AND aggregate_id = ANY (%(ids)b::text[])
 """
 _ROWS = sql.Rows("b", "aggregate_id text, epoch int8, version text, state json, deleted bool, occurred_at timestamptz")
 _SAVE = f"""
@@ -83,11 +78,11 @@ def plan(batch: Batch, old: dict[int, str], cutoff: datetime) -> Plan:
             folded[event.aggregate_id].append(event)
     if policy.ordering == "latest":
         return Plan(removable | superseded.among(batch, folded, cutoff), {})
-    more = _fold(batch, _free_beginnings(params, list(folded)) if policy.ordering == "sequence" and folded else folded)
+    more = _fold(batch, _oldest_removable(params, list(folded)) if policy.ordering == "sequence" and folded else folded)
     return Plan(removable | more.removable, more.baselines)
 
 
-def _free_beginnings(params: dict[str, object], aggregate_ids: list[str]) -> dict[str, list[Event]]:
+def _oldest_removable(params: dict[str, object], aggregate_ids: list[str]) -> dict[str, list[Event]]:
     """A sequence can only lose its beginning, and that only up to the first version with an event that must stay."""
     limit = {"limit": max(50, _MOST_AT_ONCE // len(aggregate_ids))}
     found: defaultdict[str, list[Event]] = defaultdict(list)
@@ -102,41 +97,29 @@ def _free_beginnings(params: dict[str, object], aggregate_ids: list[str]) -> dic
 
 
 def _fold(batch: Batch, events: dict[str, list[Event]]) -> Plan:
-    """With today's projector, as a replay would. What it fails on, or has no time or room for, stays."""
+    """Fold the events into baselines. Those that the projector fails on, or has no time or room for, stay."""
     policy, found = batch.policy, Plan({}, {})
-    aggregates = {id: Aggregate(id, is_settled=True) for id in events}
-    params = {"stream": policy.name, "ids": sql.Array("text", list(events)), "room": MAX_BYTES}
-    for id, epoch, version, state, deleted, at in sql.run(_BASELINES, params):
-        if state is None:
-            del aggregates[id], events[id]
-            continue
-        start = aggregates[id].current = Snapshot(
-            epoch, decode(version), 0, state.encode(), deleted, None, occurred_at=at
-        )
-        aggregates[id].floor = start.position if version else None
+    aggregates = folds.at_baselines(policy.name, events, room=MAX_BYTES)
     states = {event.pk: event.state for own in events.values() for event in own}
-    for id, own in events.items():
-        aggregates[id].arrivals = [
-            e for e in own if e.fingerprint and (e.state == State.APPLIED or e.reason == Staleness.OLDER)
+    for id, aggregate in aggregates.items():
+        aggregate.arrivals = [
+            e for e in events[id] if e.fingerprint and (e.state == State.APPLIED or e.reason == Staleness.OLDER)
         ]
-        for event in aggregates[id].arrivals:
-            event.state, event.reason, event.failures, event.trigger = State.PENDING, "", 0, Trigger.FIRST
     payloads = Payloads(policy)
     payloads.prefetch(event for aggregate in aggregates.values() for event in aggregate.arrivals)
     with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
-        projector = BatchProjector(batch, payloads, limit)
-        for id, aggregate in aggregates.items():
-            decision = ordering.decide(policy, aggregate, projector, timezone.now())
-            done = takewhile if policy.ordering == "sequence" else filter
-            gone = done(lambda event: event.state in (State.APPLIED, State.STALE, State.DISCARDED), events[id])
-            found.removable.update({event.pk: states[event.pk] for event in gone})
-            if decision.current and decision.changed:
-                found.baselines[id] = decision.current
+        decisions = folds.fold(policy, aggregates, BatchProjector(batch, payloads, limit))
+    for id, decision in zip(aggregates, decisions, strict=True):
+        done = takewhile if policy.ordering == "sequence" else filter
+        gone = done(lambda event: event.state in (State.APPLIED, State.STALE, State.DISCARDED), events[id])
+        found.removable.update({event.pk: states[event.pk] for event in gone})
+        if decision.current and decision.changed:
+            found.baselines[id] = decision.current
     return found
 
 
 def save_baselines(policy: Policy, baselines: dict[str, Snapshot]) -> None:
-    # Under `none` a baseline stands for no version: lower ones still count.
+    # Under `none` a baseline has no version, since events with lower ones still apply.
     keeps_version = policy.ordering == "sequence"
     rows = [
         (id, new.epoch, encode(new.version) if keeps_version else None, new.state, new.deleted, new.occurred_at)

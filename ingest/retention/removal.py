@@ -1,4 +1,4 @@
-"""Deletes events with all that hangs on them."""
+"""Deletes events with their payloads, attempts and deliveries."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -86,7 +86,7 @@ def being_corrected(stream: str, aggregate_ids: Collection[str]) -> set[str]:
 
 
 def remove(policy: Policy, states: Mapping[int, str]) -> None:
-    """Raises `Overtaken` unless each event is still in the state given, owed to nobody and needed by no correction."""
+    """Raises `Overtaken` unless each event is still in the state given, fully delivered and needed by no correction."""
     stream = policy.name
     locked = Event.objects.filter(pk__in=states).order_by("pk").select_for_update()
     found = list(locked.values_list("pk", "state", "aggregate_id"))

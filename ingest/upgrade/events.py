@@ -104,17 +104,17 @@ def _move(policy: Policy, seen: Sequence[Event], today: dict[int, Reading]) -> N
         else:
             stored_fields.take_fields(event, today[event.pk])
     stored_fields.save_fields(events)
-    _move_what_hangs_on(policy, {event.pk: event for event in events}, touched)
+    _move_related_rows(policy, {event.pk: event for event in events}, touched)
     _note(policy, moves | {(to, to) for _, to in moves})
-    in_line = Event.objects.filter(tasks.WAITING, pk__in=[event.pk for event in events])
-    tasks.requeue(name, in_line.exclude(state=State.RETRYING), now)
-    standing = Gap.objects.filter(stream=name, aggregate_id__in=touched, closed_at=None)
-    tasks.look_again(name, standing.values_list("aggregate_id", flat=True))
+    waiting = Event.objects.filter(tasks.WAITING, pk__in=[event.pk for event in events])
+    tasks.requeue(name, waiting.exclude(state=State.RETRYING), now)
+    open_gaps = Gap.objects.filter(stream=name, aggregate_id__in=touched, closed_at=None)
+    tasks.look_again(name, open_gaps.values_list("aggregate_id", flat=True))
     if gone := erased.among(name, touched):
         scrub(name, gone)
 
 
-def _move_what_hangs_on(policy: Policy, events: dict[int, Event], aggregate_ids: Collection[str]) -> None:
+def _move_related_rows(policy: Policy, events: dict[int, Event], aggregate_ids: Collection[str]) -> None:
     own = {"stream": policy.name, "aggregate_id__in": aggregate_ids, "event__in": list(events)}
     queued, decisions = list(Task.objects.filter(**own)), list(OperatorDecision.objects.filter(**own))
     for task in queued:
@@ -126,10 +126,10 @@ def _move_what_hangs_on(policy: Policy, events: dict[int, Event], aggregate_ids:
         if event.version is not None:
             decision.first = decision.last = event.version
         decision.save()
-    # The inbox knows a rival for an id by its content.
-    rivals = [
+    # The inbox knows a conflicting event by its fingerprint.
+    conflicts = [
         (entries.Key(event.external_id, bytes(event.fingerprint)), bytes(event.fingerprint), event.pk)
         for event in events.values()
         if event.reason == Reason.ID_CONFLICT and event.fingerprint
     ]
-    entries.claim(policy, rivals, timezone.now())
+    entries.claim(policy, conflicts, timezone.now())

@@ -6,8 +6,7 @@ from itertools import islice, takewhile
 
 from django.utils import timezone
 
-from ingest import ordering
-from ingest.apply import failed_corrections, loader, writer
+from ingest.apply import failed_corrections, folds, loader, writer
 from ingest.apply.claims import Batch
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import StreamProjector
@@ -102,8 +101,8 @@ def _rebuild(batch: Batch, id: str, only_a_tie: bool) -> None:
     if policy.ordering == "sequence" and None not in (old.version, new.version) and old.position > new.position:
         # A version that was given up is in no history, and has been passed all the same.
         new = new._replace(epoch=old.epoch, version=old.version)
-    is_news = _content(old) != _content(new) and not (only_a_tie and old.event_pk == new.event_pk)
-    if is_news or (old.position, old.event_pk) != (new.position, new.event_pk):
+    has_changed = _content(old) != _content(new) and not (only_a_tie and old.event_pk == new.event_pk)
+    if has_changed or (old.position, old.event_pk) != (new.position, new.event_pk):
         decision.current, decision.may_lower = new._replace(revision=max(old.revision, batch.revision_floor) + 1), True
     elif live.current:
         decision.current = live.current._replace(tied=new.tied)
@@ -112,7 +111,7 @@ def _rebuild(batch: Batch, id: str, only_a_tie: bool) -> None:
         promoted = (State.STALE, State.APPLIED, "", Outcome.APPLIED, Trigger.RELEASE, _NOW_THE_BEST)
         moves.record(policy.name, [Verdict(new.event_pk or 0, *promoted)], now, policy.retry)
     for destination in policy.sends_to:
-        if is_news and decision.current and destination.send == "state":
+        if has_changed and decision.current and destination.send == "state":
             outbox.add_states(destination, [(id, decision.current)], now)
 
 
@@ -122,24 +121,15 @@ def _content(snapshot: Snapshot) -> tuple[bytes, bool, bool]:
 
 def _fold(policy: Policy, id: str, projector: StreamProjector, payloads: Payloads) -> Snapshot:
     """What a replay would make of this aggregate. Raises `Failure`."""
-    start = Aggregate(id, is_settled=True)
-    if baseline := Baseline.objects.filter(stream=policy.name, aggregate_id=id).first():
-        state = exact_json.dumps(baseline.state)
-        start.current = Snapshot(
-            baseline.epoch, baseline.version, 0, state, baseline.deleted, None, occurred_at=baseline.occurred_at
-        )
-        start.has_baseline, start.is_pruned, start.starts_deleted = True, baseline.pruned, baseline.deleted
-        start.floor = None if baseline.version is None else start.current.position
-    choices = OperatorDecision.objects.filter(stream=policy.name, aggregate_id=id, kind=OperatorDecision.Kind.CHOOSE)
-    start.chosen = dict(choices.order_by("pk").values_list("event_id", "pk"))
+    aggregates = folds.at_baselines(policy.name, [id])
+    start = aggregates[id]
     if policy.ordering == "latest":
+        folds.load_choices(policy.name, aggregates)
         return _newest(Decision(policy, start, projector, timezone.now()))
     history = iter(projector.history(id))
     while events := list(islice(history, _PAGE)):
-        for event in events:
-            event.state, event.reason, event.failures, event.trigger = State.PENDING, "", 0, Trigger.FIRST
         payloads.prefetch(events)
-        decision = ordering.decide(policy, replace(start, arrivals=events), projector, timezone.now())
+        [decision] = folds.fold(policy, {id: replace(start, arrivals=events)}, projector)
         for verdict in decision.verdicts:
             if verdict.outcome in (Outcome.HANDLER_ERROR, Outcome.VALIDATION_FAILED):
                 raise Failure(verdict.detail)
@@ -148,6 +138,7 @@ def _fold(policy: Policy, id: str, projector: StreamProjector, payloads: Payload
 
 
 def _newest(decision: Decision) -> Snapshot:
+    """Under `latest` there is no need to fold the events that the newest ones hide."""
     layers = partial.layers(decision)
     if head := next(layers, None):
         tied = [head, *takewhile(lambda event: event.position == head.position, layers)]

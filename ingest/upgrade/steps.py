@@ -1,4 +1,4 @@
-"""Takes upgrades on, one committed step at a time, so that a restart goes on where it stopped."""
+"""Runs upgrades one committed step at a time, so that a restart goes on where it stopped."""
 
 import logging
 import time

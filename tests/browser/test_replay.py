@@ -14,7 +14,7 @@ def test_replay_read_the_diff_and_promote(site, open_page):
     page.goto("/")
     page.get_by_role("link", name="Replays").click()
     page.get_by_role("link", name="New replay").click()
-    page.get_by_label("Destination", exact=True).fill("right-rate")
+    page.get_by_label("Name", exact=True).fill("right-rate")
     act(page, "Start the replay")
     expect(page.locator("#status")).to_have_text("Differs")
     expect(page.locator("#rows").get_by_role("listitem").filter(has_text="gdansk")).to_contain_text("balance 70 → 7")
