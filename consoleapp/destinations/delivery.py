@@ -1,4 +1,4 @@
-"""One delivery: where it stands and why, each attempt, and its message."""
+"""One delivery: its state and the reason for it, each attempt, and its message."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,6 @@ from django.views.decorators.http import require_POST
 from consoleapp.access.masks import Mask
 from consoleapp.destinations import sentences
 from consoleapp.events import related
-from consoleapp.letters import failures
 from consoleapp.ui import payloads
 from consoleapp.ui.actions import act
 from consoleapp.ui.screens import Screen, screen
@@ -21,7 +20,7 @@ from ingest.destinations import health as reports
 from ingest.destinations import messages
 from ingest.models import Delivery
 from ingest.streams import configuration
-from ingest.values.delivery import DeliveryState
+from ingest.values.delivery import UNSENT, DeliveryState
 
 _ATTEMPTS, _FOLLOWERS, _MOST_COUNTED = 30, 5, 1000
 
@@ -70,16 +69,18 @@ def standing(delivery: Delivery) -> dict[str, Any]:
     policy = configuration().destinations.get(delivery.destination)
     context: dict[str, Any] = {"delivery": delivery, "policy": policy}
     in_order = bool(policy and sentences.keeps_order(policy) and delivery.aggregate_id and not delivery.given_up)
+    if delivery.state in (DeliveryState.RETRYING, DeliveryState.DEAD):
+        context["cause"] = sentences.advice(delivery.reason, policy)
     if in_order and delivery.state in (DeliveryState.RETRYING, DeliveryState.DEAD):
         behind = reports.behind(delivery)
         held = behind[:_MOST_COUNTED].count()
         context |= {"followers": behind[:_FOLLOWERS], "held": held, "holds_more": held == _MOST_COUNTED}
     if in_order and delivery.state == DeliveryState.PENDING:
-        lane = Delivery.objects.filter(destination=delivery.destination, aggregate_id=delivery.aggregate_id)
-        earlier = lane.filter(pk__lt=delivery.pk, state__in=[*reports.OWED, DeliveryState.DEAD], given_up=False)
+        same_aggregate = Delivery.objects.filter(destination=delivery.destination, aggregate_id=delivery.aggregate_id)
+        earlier = same_aggregate.filter(pk__lt=delivery.pk, state__in=[*UNSENT, DeliveryState.DEAD], given_up=False)
         context["ahead"] = earlier.defer("snapshot").order_by("pk").first()
     if delivery.state == DeliveryState.DEAD:
-        context |= {"redrive": failures.of_redrive(delivery), "discard": failures.of_discard(delivery, in_order)}
+        context |= {"redrive": sentences.of_redrive(delivery), "discard": sentences.of_discard(delivery, in_order)}
     return context
 
 

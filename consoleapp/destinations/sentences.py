@@ -1,4 +1,4 @@
-"""How a destination stands, and its policy in sentences made from the one that is enforced."""
+"""A destination's status, policy and advice, in sentences."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
+from consoleapp.letters import failures
 from consoleapp.ui.words import Look, counted, roughly, tries
 from ingest.destinations.health import DestinationReport, describe, lacks_state
-from ingest.models import Destination
+from ingest.models import Delivery, Destination
 from ingest.streams import configuration
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.values.delivery import LEASE, DeliveryState
@@ -57,11 +58,11 @@ def status(report: DestinationReport, now: datetime) -> Status:
         title = f"{row.name} is {roughly(now - report.oldest_owed_at)} behind"
         detail = f"{waiting}. Look for a slow receiver, a low rate, or a dead letter that holds its aggregate."
         return Status(Look("Behind", "warn", "clock"), title, detail)
-    return _untroubled(report)
+    return _healthy(report)
 
 
-def _untroubled(report: DestinationReport) -> Status:
-    """A stream that stands still asks for attention by itself."""
+def _healthy(report: DestinationReport) -> Status:
+    """These need no attention: a stream that has stopped is reported as a stream."""
     name, stream = report.row.name, report.stream
     if not report.backlog and stream.policy["mode"] == "observe":
         detail = f"{stream.name} only observes. What it applies meanwhile is not sent, now or later."
@@ -117,11 +118,28 @@ def rules(policy: DestinationPolicy) -> Iterator[tuple[str, str]]:
     yield "Timeout", f"{show(policy.timeout)} for each try."
     rate = f", and {policy.rate:g} a second" if policy.rate else ", with no rate limit"
     yield "Pace", f"Up to {policy.concurrency:,} at once{rate}."
-    yield "Pauses", f"After {counted(policy.pause_after, 'failure')} in a row. A 429 or a 422 does not count."
-    if not policy.handler:
-        yield "Signed", f"As Standard Webhooks, with {', '.join((*policy.secret_env, *policy.secret_file))}."
-    if headers := [*policy.headers_env, *policy.headers_file]:
-        yield "Headers", ", ".join(headers)
+    limit = counted(policy.pause_after, "failure")
+    yield "Pauses", f"After {limit} in a row. {policy.uncounted_failures} does not count."
+    yield from policy.facts()
+
+
+def advice(outcome: str, policy: DestinationPolicy | None) -> dict[str, str]:
+    """What a failure means, and how to fix it for this transport."""
+    what, fix = failures.explain(outcome)
+    return {"what": what, "fix": policy.advice.get(outcome, fix) if policy else fix}
+
+
+def of_redrive(delivery: Delivery) -> str:
+    what = "the aggregate's current state" if delivery.sends_state else "it"
+    return f"Sends {what} again with a fresh retry budget, under the same key, so the receiver can tell a repeat."
+
+
+def of_discard(delivery: Delivery, holds_its_aggregate: bool) -> str:
+    if delivery.sends_state:
+        return "The receiver goes without this state until the aggregate next changes."
+    if holds_its_aggregate:
+        return "The receiver never gets this event, and its aggregate's later ones are sent without it."
+    return "The receiver never gets this event."
 
 
 def keeps_order(policy: DestinationPolicy) -> bool:

@@ -1,4 +1,4 @@
-"""One destination: how it stands, its attempts, and what an operator can do to it."""
+"""One destination: its status, its attempts, and what an operator can do to it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ from ingest.destinations import health as reports
 from ingest.models import Delivery, DeliveryAttempt, Destination
 from ingest.store import counts
 from ingest.streams import configuration
-from ingest.values.delivery import DeliveryOutcome, DeliveryTrigger
+from ingest.values.delivery import UNSENT, DeliveryOutcome, DeliveryTrigger
 from ingest.values.errors import BadRequest, Conflict
 
 _SHOWN, _TIMED = 8, 1000
@@ -37,8 +37,8 @@ def destination(screen: Screen, name: str) -> HttpResponse:
     mask, recent = Mask.of(screen.request, report.row.stream), list(_attempts(name)[:_SHOWN])
     failure = reports.cause(report, now)
     _hide(mask, [*recent, failure] if failure else recent)
-    owed = Delivery.objects.filter(destination=name, state__in=reports.OWED).defer("snapshot")
-    for delivery in (backlog := list(owed.order_by("owed_at")[:_SHOWN])):
+    unsent = Delivery.objects.filter(destination=name, state__in=UNSENT).defer("snapshot")
+    for delivery in (backlog := list(unsent.order_by("owed_at")[:_SHOWN])):
         delivery.error = mask.text(delivery.error)
     return screen.show(
         "destination",
@@ -47,6 +47,7 @@ def destination(screen: Screen, name: str) -> HttpResponse:
         report=report,
         status=sentences.status(report, now),
         failure=failure,
+        cause=failure and sentences.advice(failure.outcome, context["policy"]),
         chart=activity.chart(),
         mix=charts.mix(rows),
         latency=_latency(name),

@@ -1,1 +1,1 @@
-"""The way out. Apply fills the `outbox`, and the `sender` takes messages from it to the `transports`."""
+"""Sends events and states on. Apply fills the `outbox`, and the `sender` takes messages from it to the `transports`."""

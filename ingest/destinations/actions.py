@@ -8,7 +8,8 @@ from django.utils import timezone
 
 from ingest import audit
 from ingest.db import timers
-from ingest.destinations import courier, messages, resends
+from ingest.destinations import messages, resends
+from ingest.destinations.transports.base import Transports
 from ingest.models import Delivery, DeliveryAttempt, Destination
 from ingest.store import wake
 from ingest.streams import configuration
@@ -73,14 +74,14 @@ def resend_state(name: str, actor: str, note: str = "", aggregate_id: str | None
 
 def send_test(name: str, actor: str, note: str = "") -> DeliveryAttempt:
     """Send one made-up message now, even while paused. It changes nothing and is never retried."""
-    if (destination := _policy(name)).handler:
-        raise BadRequest("A handler would write the test message to the database, so only a URL can be tested.")
+    if (destination := _policy(name)).why_untestable:
+        raise BadRequest(destination.why_untestable)
     with transaction.atomic():
         _act("test", name, actor, note)
     message = messages.sample(destination.stream, f"msg_test_{secrets.token_hex(12)}")
-    with courier.over_http() as http:
+    with Transports() as transports:
         impatient = destination.model_copy(update={"timeout": min(destination.timeout, _LONGEST_TEST)})
-        result = http.send(impatient, message).result()
+        result = transports.send(impatient, message).result()
     facts = {key: getattr(result, key) for key in ("outcome", "duration_ms", "status", "detail", "response")}
     return DeliveryAttempt.objects.create(
         destination=name, revision=0, trigger=message.trigger, at=timezone.now(), **facts
@@ -96,5 +97,5 @@ def _policy(name: str) -> DestinationPolicy:
 def _act(action: str, name: str, actor: str, note: str, aggregate_id: str = "") -> Destination:
     row = Destination.objects.select_for_update().get(name=_policy(name).name)
     audit.record(actor, action, audit.check_note(note), stream=row.stream, destination=name, aggregate_id=aggregate_id)
-    wake.on_commit(wake.DELIVER)
+    wake.on_commit(wake.DELIVER, row.stream)
     return row

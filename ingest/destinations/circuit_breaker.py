@@ -1,16 +1,16 @@
-"""Whether a destination may be sent to now: its pause, its Retry-After and its rate. All on its locked row."""
+"""Decides whether a destination may be sent to now, from its pause, its Retry-After and its rate."""
 
 from datetime import datetime, timedelta
 
 from ingest.db import sql, timers
-from ingest.destinations.outcomes import Result
+from ingest.destinations.messages import Result
 from ingest.models import Destination
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.values import rates
 from ingest.values.delivery import FIRST_PROBE, SLOWEST_PROBE, DeliveryTrigger
 from ingest.values.delivery import DeliveryOutcome as Outcome
 
-_SHORTEST_QUIET = timedelta(milliseconds=100)
+_SHORTEST_WAIT = timedelta(milliseconds=100)
 _CHANGING = (
     "paused",
     "paused_at",
@@ -27,6 +27,8 @@ _LOCK = f"SELECT {', '.join(_CHANGING)} FROM ingest_destination WHERE name = %(n
 
 
 class CircuitBreaker:
+    """Holds the lock on the destination's row until the transaction ends. `save` writes what has changed."""
+
     def __init__(self, policy: DestinationPolicy) -> None:
         [values] = sql.run(_LOCK, {"name": policy.name})
         self.policy, self.now = policy, timers.now()
@@ -41,7 +43,7 @@ class CircuitBreaker:
     def is_probing(self) -> bool:
         return self.row.paused == Destination.Pause.AUTOMATIC
 
-    def opens_at(self) -> datetime | None:
+    def next_allowed_at(self) -> datetime | None:
         """None while an operator has paused it, or its active policy is not this process's."""
         row = self.row
         if row.paused == Destination.Pause.OPERATOR or row.digest != self.policy.digest:
@@ -55,7 +57,7 @@ class CircuitBreaker:
 
     def allowance(self) -> int:
         """How many requests may start now."""
-        if self.opens_at() != self.now:
+        if self.next_allowed_at() != self.now:
             return 0
         if self.is_probing:
             return 1
@@ -70,7 +72,7 @@ class CircuitBreaker:
             paused_for = self.now - (self.row.paused_at or self.now)
             self.row.probe_at = self.now + min(max(paused_for / 2, FIRST_PROBE), SLOWEST_PROBE)
 
-    def hear(self, result: Result) -> None:
+    def observe(self, result: Result) -> None:
         row = self.row
         if result.outcome == Outcome.DELIVERED:
             row.failures_in_a_row = 0
@@ -78,12 +80,12 @@ class CircuitBreaker:
                 row.paused, row.paused_at, row.probe_at = "", None, None
         elif result.outcome == Outcome.RATE_LIMITED:
             wait = self.policy.retry.delay(1) if result.retry_after is None else result.retry_after
-            row.quiet_until = max(row.quiet_until or self.now, self.now + max(wait, _SHORTEST_QUIET))
+            row.quiet_until = max(row.quiet_until or self.now, self.now + max(wait, _SHORTEST_WAIT))
             row.quiet_since = self.now
         elif result.outcome != Outcome.VALIDATION_FAILED:
             self._count_failure(self.policy.pause_after)
         # One message that is rejected, however often it is redriven, says nothing of the destination.
-        elif not result.blames_message and result.message.trigger != DeliveryTrigger.REDRIVE:
+        elif not self.policy.blames_message(result.status) and result.message.trigger != DeliveryTrigger.REDRIVE:
             self._count_failure(max(self.policy.pause_after, 2))
 
     def _count_failure(self, pause_after: int) -> None:

@@ -10,10 +10,11 @@ from ingest.db import timers
 from ingest.destinations.sender import next_work
 from ingest.models import Delivery, DeliveryAttempt, Destination, Event, Projection, Stream
 from ingest.store import counts
+from ingest.streams import configuration
 from ingest.streams.config.destination import DestinationPolicy
-from ingest.values.delivery import DeliveryOutcome, DeliveryState, DeliveryTrigger
+from ingest.values.delivery import UNSENT, DeliveryOutcome, DeliveryState, DeliveryTrigger
 
-OWED = ("pending", "retrying")
+OWED = UNSENT
 # How many attempts or deliveries are looked through for a cause.
 _SEARCHED = 1000
 _SAMPLED = 100
@@ -32,11 +33,11 @@ class DestinationReport:
 
     @property
     def backlog(self) -> int:
-        return sum(self.states[state] for state in OWED)
+        return sum(self.states[state] for state in UNSENT)
 
     @property
     def is_held(self) -> bool:
-        """All that it is owed waits behind dead letters. Only meaningful while it is not paused."""
+        """Its whole backlog waits behind dead letters. Only meaningful while it is not paused."""
         return bool(self.backlog and self.states[DeliveryState.DEAD]) and self.next_attempt_at is None
 
 
@@ -51,7 +52,7 @@ def describe(rows: QuerySet[Destination]) -> list[DestinationReport]:
             streams[row.stream],
             states[row.name],
             outcomes[row.name],
-            _oldest_owed(row.name),
+            _oldest_unsent(row.name),
             upcoming.get(row.name),
         )
         for row in found
@@ -65,25 +66,28 @@ def recent_attempts(name: str) -> QuerySet[DeliveryAttempt]:
 def cause(report: DestinationReport, now: datetime) -> DeliveryAttempt | None:
     """The failed attempt that explains why it waits now. That need not be the latest."""
     row, limited = report.row, Q(outcome=DeliveryOutcome.RATE_LIMITED)
-    if row.removed_at or row.paused == Destination.Pause.OPERATOR:
+    policy = configuration().destinations.get(row.name)
+    if policy is None or row.paused == Destination.Pause.OPERATOR:
         return None
     failed = recent_attempts(row.name).exclude(outcome=DeliveryOutcome.DELIVERED).exclude(trigger=DeliveryTrigger.TEST)
     recent = failed.filter(pk__in=recent_attempts(row.name).values("pk")[:_SEARCHED])
     if row.paused:
-        of_one_message = Q(outcome=DeliveryOutcome.VALIDATION_FAILED) & (Q(status=422) | Q(status=None))
-        return recent.exclude(limited | of_one_message).first()
+        for pk, outcome, status in recent.exclude(limited).values_list("pk", "outcome", "status"):
+            if outcome != DeliveryOutcome.VALIDATION_FAILED or not policy.blames_message(status):
+                return failed.filter(pk=pk).first()
+        return None
     if row.quiet_until and row.quiet_until > now:
         return recent.filter(limited).first()
     own = Delivery.objects.filter(destination=row.name)
     if report.states[DeliveryState.RETRYING]:
-        oldest = own.filter(state__in=OWED).order_by("owed_at").values("pk")[:_SEARCHED]
+        oldest = own.filter(state__in=UNSENT).order_by("owed_at").values("pk")[:_SEARCHED]
         retrying = own.filter(pk__in=oldest, state=DeliveryState.RETRYING).order_by("owed_at")
-        # One that got a 429 is due again by now.
+        # One that was rate limited is due again by now.
         holding = retrying.exclude(reason=DeliveryOutcome.RATE_LIMITED).values("pk").first()
         holding = holding or retrying.values("pk").first()
     elif report.is_held:
-        lane = own.filter(state__in=OWED).order_by("owed_at").values("aggregate_id")[:1]
-        dead = own.filter(aggregate_id__in=lane, state=DeliveryState.DEAD, given_up=False)
+        aggregate = own.filter(state__in=UNSENT).order_by("owed_at").values("aggregate_id")[:1]
+        dead = own.filter(aggregate_id__in=aggregate, state=DeliveryState.DEAD, given_up=False)
         holding = dead.order_by("pk").values("pk").first()
     else:
         return None
@@ -91,13 +95,13 @@ def cause(report: DestinationReport, now: datetime) -> DeliveryAttempt | None:
 
 
 def lacks_state(policy: DestinationPolicy) -> bool:
-    """Whether a sample of aggregates has one that this `state` destination was never owed."""
+    """Whether a sample of aggregates has one that this `state` destination has no delivery for."""
     if policy.send != "state":
         return False
     rows = Projection.objects.live(policy.stream).order_by("aggregate_id").values_list("aggregate_id", "deleted")
     wanted = [id for id, deleted in rows[:_SAMPLED] if not deleted and policy.wants(id)]
-    owed = Delivery.objects.filter(sends_state=True, stream=policy.stream, destination=policy.name)
-    return owed.filter(aggregate_id__in=wanted).count() < len(wanted)
+    queued = Delivery.objects.filter(sends_state=True, stream=policy.stream, destination=policy.name)
+    return queued.filter(aggregate_id__in=wanted).count() < len(wanted)
 
 
 def of_event(event: Event) -> QuerySet[Delivery]:
@@ -109,11 +113,11 @@ def of_event(event: Event) -> QuerySet[Delivery]:
 
 
 def behind(delivery: Delivery) -> QuerySet[Delivery]:
-    """The later deliveries of its aggregate that are still owed."""
-    lane = Delivery.objects.filter(destination=delivery.destination, aggregate_id=delivery.aggregate_id)
-    return lane.filter(state__in=OWED, pk__gt=delivery.pk).defer("snapshot").order_by("pk")
+    """The later deliveries of its aggregate that are not yet sent."""
+    same_aggregate = Delivery.objects.filter(destination=delivery.destination, aggregate_id=delivery.aggregate_id)
+    return same_aggregate.filter(state__in=UNSENT, pk__gt=delivery.pk).defer("snapshot").order_by("pk")
 
 
-def _oldest_owed(name: str) -> datetime | None:
-    owed = Delivery.objects.filter(destination=name, state__in=OWED)
-    return owed.order_by("owed_at").values_list("owed_at", flat=True).first()
+def _oldest_unsent(name: str) -> datetime | None:
+    queued = Delivery.objects.filter(destination=name, state__in=UNSENT)
+    return queued.order_by("owed_at").values_list("owed_at", flat=True).first()

@@ -1,8 +1,9 @@
-"""What is sent, and under which key."""
+"""What is sent, under which key, and what comes back."""
 
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from msgspec import Raw
@@ -11,7 +12,7 @@ from ingest.db import sql
 from ingest.streams import Policy, reading
 from ingest.streams.presets.preset import guarded
 from ingest.values import exact_json, tracebacks
-from ingest.values.delivery import DeliveryTrigger
+from ingest.values.delivery import DeliveryOutcome, DeliveryTrigger
 from ingest.values.errors import Invalid
 from ingest.values.time_limit import Overran, TimeLimit
 from ingest.values.versions import decode
@@ -54,6 +55,20 @@ class Message:
     problem: str = ""
     # A state's origin, if its delivery does not have it yet.
     new_origin: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """How one attempt ended. Its texts are stored and shown, so they must hold no secret."""
+
+    message: Message
+    outcome: DeliveryOutcome
+    detail: str = ""
+    duration_ms: float | None = None
+    # The HTTP status, if there was one.
+    status: int | None = None
+    response: str = ""
+    retry_after: timedelta | None = None
 
 
 def load(policies: Mapping[str, Policy], pks: Sequence[int], token: int = 0, trigger: str = "") -> list[Message]:

@@ -125,7 +125,8 @@ def move(deliveries: Sequence[Delivery], state: DeliveryState, now: datetime, **
     Delivery.objects.filter(pk__in=[delivery.pk for delivery in deliveries]).update(state=state, **columns)
     for (stream, destination, before), times in Counter((d.stream, d.destination, d.state) for d in deliveries).items():
         counts.add(stream, {name: change * times for name, change in moved(destination, before, state).items()}, now)
-    wake.on_commit(wake.DELIVER)
+    for stream in {delivery.stream for delivery in deliveries}:
+        wake.on_commit(wake.DELIVER, stream)
 
 
 def delete(stream: str, deliveries: QuerySet[Delivery]) -> None:
@@ -144,4 +145,4 @@ def _params(destination: DestinationPolicy, trigger: str, now: datetime) -> dict
 def _announce(destination: DestinationPolicy, changes: Counter[str], owed: int, now: datetime) -> None:
     if owed:
         counts.add(destination.stream, changes, now)
-        wake.on_commit(wake.DELIVER)
+        wake.on_commit(wake.DELIVER, destination.stream)

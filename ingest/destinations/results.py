@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ingest.db import sql
 from ingest.destinations import claims, outbox
 from ingest.destinations.circuit_breaker import CircuitBreaker
-from ingest.destinations.outcomes import Result
+from ingest.destinations.messages import Result
 from ingest.store import counts
 from ingest.values.delivery import DeliveryOutcome as Outcome
 from ingest.values.delivery import DeliveryState as State
@@ -69,14 +69,14 @@ def record(breaker: CircuitBreaker, results: Sequence[Result]) -> int:
     ids = sql.Array("int8", [result.message.delivery_pk for result in results])
     stored = {row[0]: _Stored._make(row) for row in sql.run(_LOCK, {"ids": ids})}
     changes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    moves, attempts, lanes = [], [], set()
+    moves, attempts, aggregate_ids = [], [], set()
     for result in results:
         message = result.message
         row = stored.get(message.delivery_pk)
         if row is None or row.token != message.token or row.due_at is None or row.due_at <= now:
             continue
         was_probing = breaker.is_probing
-        breaker.hear(result)
+        breaker.observe(result)
         after = _next(breaker, row, result, was_probing)
         moves.append((row.id, *after))
         attempts.append(
@@ -93,11 +93,11 @@ def record(breaker: CircuitBreaker, results: Sequence[Result]) -> int:
         )
         changes[row.stream].update(outbox.moved(name, row.state, after.state))
         changes[row.stream][counts.at(result.outcome, name)] += 1
-        lanes.add(row.aggregate_id)
+        aggregate_ids.add(row.aggregate_id)
     sql.run(_RECORD, {"destination": name, "now": now} | _MOVES(moves) | _ATTEMPTS(attempts))
     for stream, change in changes.items():
         counts.add(stream, change, now)
-    claims.wake_next(name, lanes, now)
+    claims.wake_next(name, aggregate_ids, now)
     return len(moves)
 
 
@@ -119,7 +119,8 @@ def _after_result(breaker: CircuitBreaker, row: _Stored, result: Result, was_pro
         return _Next(State.RETRYING, Trigger.RETRY, row.failures, now, **why)
     failures = row.failures + 1
     is_rejected = result.outcome == Outcome.VALIDATION_FAILED
-    if failures >= retry.attempts or result.blames_message or (is_rejected and not was_probing):
+    is_final = is_rejected and (breaker.policy.blames_message(result.status) or not was_probing)
+    if is_final or failures >= retry.attempts:
         return _Next(State.DEAD, row.trigger, failures, None, **why)
     if is_rejected:
         # Either may be at fault. The retry that it spends keeps a bad message from being a probe for ever.

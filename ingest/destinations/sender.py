@@ -10,14 +10,13 @@ from typing import Any
 from django.db import transaction
 
 from ingest.db import sql, timers
-from ingest.destinations import claims, courier, resends
-from ingest.destinations import results as destination_results
+from ingest.destinations import claims, resends
 from ingest.destinations.circuit_breaker import CircuitBreaker
-from ingest.destinations.messages import Message
-from ingest.destinations.outcomes import Result
-from ingest.destinations.transports import handler
+from ingest.destinations.messages import Message, Result
+from ingest.destinations.results import record
+from ingest.destinations.transports.base import Transports
 from ingest.streams import Configuration
-from ingest.values.delivery import LEASE, DeliveryOutcome
+from ingest.values.delivery import LEASE
 
 # How often a busy worker looks for other destinations' work.
 _POLL_SECONDS = 0.05
@@ -51,7 +50,7 @@ def exchange(configuration: Configuration, name: str, results: list[Result], cla
     """One commit both records results and claims what they have made room for."""
     with sql.brief():
         breaker = CircuitBreaker(configuration.destinations[name])
-        destination_results.record(breaker, results)
+        record(breaker, results)
         claimed = claims.claim(breaker, configuration.streams) if claim else []
         breaker.save()
     if breaker.row.resend_from is not None and claim:
@@ -70,7 +69,7 @@ class Sender:
         self._poll_at = 0.0
 
     def run(self) -> None:
-        with courier.over_http() as self._courier:
+        with Transports() as self._transports:
             while not self._stopping() and self._step():
                 pass
             deadline = time.monotonic() + _GRACE_SECONDS
@@ -98,7 +97,8 @@ class Sender:
             for message in exchange(self._configuration, name, answered.get(name, [])):
                 # A worker that was frozen meanwhile has lost its lease, and later messages may have gone out.
                 if time.monotonic() < leased_until:
-                    self._in_flight[self._send(name, message, leased_until)] = (name, message)
+                    sent = self._transports.send(self._configuration.destinations[name], message, leased_until)
+                    self._in_flight[sent] = (name, message)
         return True
 
     def _collect(self, seconds: float) -> dict[str, list[Result]]:
@@ -114,13 +114,3 @@ class Sender:
             name, _ = self._in_flight.pop(future)
             answered[name] += filter(None, [future.result()])
         return answered
-
-    def _send(self, name: str, message: Message, leased_until: float) -> Future[Any]:
-        destination = self._configuration.destinations[name]
-        if message.problem:
-            refused: Future[Result] = Future()
-            refused.set_result(Result(message, DeliveryOutcome.VALIDATION_FAILED, message.problem))
-            return refused
-        if destination.handler:
-            return handler.send(destination, message)
-        return self._courier.send(destination, message, leased_until)

@@ -16,6 +16,9 @@ class DeliveryState(StrEnum):
     DISCARDED = auto()
 
 
+# A destination's backlog.
+UNSENT = (DeliveryState.PENDING, DeliveryState.RETRYING)
+
 _TRIED = {DeliveryState.PENDING, DeliveryState.RETRYING, DeliveryState.DELIVERED, DeliveryState.DEAD}
 # A state delivery is pending again whenever its aggregate changes, from wherever it was.
 DELIVERY_MOVES: dict[DeliveryState, set[DeliveryState]] = {

@@ -7,8 +7,9 @@ from django.utils import timezone
 
 from ingest.db import timers
 from ingest.destinations import actions, sender
-from ingest.destinations.outcomes import Result
-from ingest.models import Alert, Destination, Gap, Notification, Operation, Pulse
+from ingest.destinations.messages import Result
+from ingest.models import Alert, Destination, Gap, Notification, Operation
+from ingest.models.activity import Heartbeat
 from ingest.replay import control, runner
 from ingest.store import import_holds
 from ingest.streams import configuration
@@ -134,10 +135,10 @@ def test_replay_goes_on(inbox, set_back):
 
 def test_heartbeat_is_set_back_and_an_imports_deadline_is_not(inbox, set_back):
     stream, ahead = inbox(SEQUENCE), timezone.now()
-    Pulse.objects.create(name="clock", at=ahead)
+    Heartbeat.objects.create(name="clock", at=ahead)
     import_holds.start_clocks_at(stream.name, ahead)
     set_back()
-    assert Pulse.objects.get(name="clock").at == timezone.now()
+    assert Heartbeat.objects.get(name="clock").at == timezone.now()
     assert import_holds.clock_starts([stream.name]) == {stream.name: ahead}
 
 

@@ -5,7 +5,7 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from ingest.destinations import actions, messages, resends, sender
-from ingest.destinations.outcomes import Result
+from ingest.destinations.messages import Result
 from ingest.models import DeliveryAttempt
 from ingest.streams import ConfigError, configuration
 from ingest.values.errors import Conflict

@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from ingest.deadletters import letters
 from ingest.destinations import claims, sender
-from ingest.destinations.outcomes import Result
-from ingest.destinations.transports.http import HttpCourier
+from ingest.destinations.messages import Result
+from ingest.destinations.transports.base import Transports
 from ingest.models import AuditEntry
 from ingest.streams import ConfigError, configuration
 from tests.support.engine import LATEST, SEQUENCE, event
@@ -130,6 +130,6 @@ def test_message_does_not_leave_once_its_lease_has_run_out(inbox, receiver):
     inbox.configure("destinations.crm", receiver.table(stream.name))
     stream.send(event("a", 1))
     [message], [destination] = sender.exchange(configuration(), "crm", []), stream.policy.destinations
-    with HttpCourier() as courier:
-        outcomes = [courier.send(destination, message, until).result().outcome for until in (0, math.inf)]
+    with Transports() as transports:
+        outcomes = [transports.send(destination, message, until).result().outcome for until in (0, math.inf)]
     assert (outcomes, receiver.delivered("a")) == (["timeout", "delivered"], [1])

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ingest.destinations import outcomes
+from ingest.destinations.transports.http import responses
 from ingest.models import Destination
 from tests.support.engine import SEQUENCE, event
 
@@ -73,4 +73,4 @@ def test_busy_key_after_a_timeout_is_tried_again_under_that_key(wired, receiver,
 
 def test_date_in_retry_after_is_read_by_the_receivers_clock():
     headers = {"Date": "Sun, 01 Mar 2020 10:00:00 GMT", "Retry-After": "Sun, 01 Mar 2020 10:02:00 GMT"}
-    assert outcomes.retry_after(headers, timezone.now()) == timedelta(minutes=2)
+    assert responses.retry_after(headers, timezone.now()) == timedelta(minutes=2)

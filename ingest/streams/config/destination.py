@@ -1,22 +1,21 @@
-"""One destination's rules."""
+"""The keys that every destination has, and the registry of the transports that add their own."""
 
-import re
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, Literal, Self
-from urllib.parse import parse_qsl, quote, urlsplit
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, PrivateAttr, ValidationInfo, field_serializer, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from ingest.streams.config import secrets
 from ingest.streams.config.problems import Misfit
-from ingest.streams.config.tables import Duration, Retry, Texts, check_function, digest_of, is_url, matches
-from ingest.values import standard_webhooks
+from ingest.streams.config.tables import Duration, Retry, Table, Texts, digest_of, matches
 
-# Each handler call in flight is a process.
-HANDLER_CONCURRENCY = 4
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_OWN_HEADER = re.compile(r"webhook-(id|timestamp|signature)|idempotency-key|content-length|transfer-encoding", re.I)
+# By dotted name, because they lie in a higher layer.
+TRANSPORTS = [
+    "ingest.destinations.transports.http.policy:HttpPolicy",
+    "ingest.destinations.transports.handler.policy:HandlerPolicy",
+]
 
 
 class DeliveryRetry(Retry):
@@ -25,113 +24,92 @@ class DeliveryRetry(Retry):
     cap: Duration = timedelta(hours=10)
 
 
-class DestinationPolicy(secrets.WithSecrets):
+class DestinationPolicy(Table):
+    """Each transport has a subclass, with its own keys and its words for the console."""
+
+    # The dotted name of the `Transport` that sends.
+    transport: ClassVar[str]
+    # A destination has exactly one of these keys, among those of all transports.
+    chosen_by: ClassVar[tuple[str, ...]]
+    example: ClassVar[str]
+    # What to do about each outcome, where the transport knows better than the general advice.
+    advice: ClassVar[Mapping[str, str]] = {}
+    # What to do when one message after another is rejected.
+    setup_advice: ClassVar[str] = "Check the receiver's set-up."
+    # The failures that do not count towards `pause_after`.
+    uncounted_failures: ClassVar[str] = "A rejected message"
+
     name: str = Field(exclude=True)
     stream: str
-    url: str | None = None
-    url_env: str | None = None
-    url_file: str | None = None
-    handler: str | None = None
     send: Literal["events", "state"] = "events"
     types: Texts = ()
     aggregates: Texts = ()
-    headers_env: dict[str, str] = {}
-    headers_file: dict[str, str] = {}
     retry: DeliveryRetry = DeliveryRetry()
     timeout: Duration = timedelta(seconds=15)
     rate: float | None = Field(None, ge=0.0001, le=1_000_000)
     concurrency: int = Field(16, ge=1, le=1000)
     pause_after: int = Field(50, ge=1, le=1_000_000_000)
-    _headers: dict[str, str] = PrivateAttr({})
-    _address: str = PrivateAttr("")
-    _keys: tuple[bytes, ...] = PrivateAttr(())
+
+    @classmethod
+    def for_keys(cls, keys: Mapping[str, Any]) -> type[Any]:
+        chosen = [kind for kind in _transports() for key in kind.chosen_by if keys.get(key)]
+        return chosen[0] if len(chosen) == 1 else DestinationPolicy
 
     @model_validator(mode="before")
     @classmethod
-    def _fewer_handlers_at_once(cls, keys: Any) -> Any:
-        return {"concurrency": HANDLER_CONCURRENCY} | keys if "handler" in keys else keys
-
-    @field_validator("handler")
-    @classmethod
-    def _importable(cls, name: str) -> str:
-        return check_function(name, "def handle(message)")
+    def _has_one_transport(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        kinds = _transports()
+        if cls is DestinationPolicy:
+            raise Misfit(kinds[0].chosen_by[0], f"give either {' or '.join(kind.example for kind in kinds)}")
+        for kind in kinds:
+            if foreign := keys.keys() & kind.model_fields.keys() - cls.model_fields.keys():
+                raise Misfit(min(foreign), f"it only has meaning beside {kind.chosen_by[0]}; remove it")
+        return keys
 
     @model_validator(mode="after")
-    def _keys_fit_together(self, info: ValidationInfo) -> Self:
-        if sum(map(bool, (self.url, self.url_env, self.url_file, self.handler))) != 1:
-            raise Misfit("url", 'give either url or handler = "module:function"')
-        self._address = secrets.from_variable(self.url_env) if self.url_env else self.url or ""
-        self._address = secrets.from_file(self.url_file, info) if self.url_file else self._address
-        if not self.handler:
-            _check_url(self._address)
+    def _types_need_events(self) -> Self:
         if self.types and self.send == "state":
             raise Misfit("types", 'a state has no type; remove it, or set send = "events"')
-        for key in ("secret_env", "secret_file", "headers_env", "headers_file"):
-            if self.handler and getattr(self, key):
-                raise Misfit(key, "it only has meaning beside url; remove it")
-        if not self.handler and not self._secrets:
-            raise Misfit("secret_env", "missing; messages are signed, so name the variable that holds the secret")
-        self._keys = tuple(map(standard_webhooks.key_from, self._secrets))
-        self._headers = {name: secrets.from_variable(variable) for name, variable in self.headers_env.items()}
-        self._headers |= {name: secrets.from_file(file, info) for name, file in self.headers_file.items()}
-        for name, value in self._headers.items():
-            key = "headers_env" if name in self.headers_env else "headers_file"
-            if not _HEADER_NAME.fullmatch(name) or _OWN_HEADER.fullmatch(name):
-                raise Misfit(key, f"{name!r} is no header name, or one that Inorder sets itself")
-            if not value.isprintable():
-                raise Misfit(key, f"the value for {name} must be one line of text")
         return self
 
-    @field_serializer("url")
-    def _without_query(self, url: str | None) -> str | None:
-        return self.shown_url
+    @property
+    def target(self) -> str:
+        """Where messages go, without any secret."""
+        raise NotImplementedError
 
     @property
-    def shown_url(self) -> str | None:
-        """A query often holds a key, and so may the path of a URL that is kept outside the streams file."""
-        if self.url or self.handler:
-            return self.url and re.sub(r"\?.+", "?…", self.url)
-        return "{0.scheme}://{0.netloc}/…".format(urlsplit(self._address))
+    def shown_url(self) -> str:
+        return self.target
 
     @property
     def address(self) -> str:
-        return self._address
+        """Where messages go, if the stored policy leaves some of that out. It is part of the digest."""
+        return ""
+
+    @property
+    def why_untestable(self) -> str:
+        """Empty if an operator may send it a test message."""
+        return ""
+
+    def facts(self) -> Iterable[tuple[str, str]]:
+        """The transport's own rows on the destination's policy card."""
+        return ()
+
+    def blames_message(self, status: int | None) -> bool:
+        """Whether a rejection with this status is the message's fault, and so says nothing of the receiver's health."""
+        return True
 
     @cached_property
     def digest(self) -> int:
-        return digest_of([self._address, self.model_dump(mode="json", exclude={"secret_env", "secret_file"})])
+        """The names of secrets are left out, so that a rotation is no change of policy."""
+        stored = self.model_dump(mode="json")
+        return digest_of([self.address, {key: stored[key] for key in stored.keys() - {"secret_env", "secret_file"}}])
 
     def wants(self, aggregate_id: str, type: str | None = None) -> bool:
         return (not self.aggregates or matches(aggregate_id, self.aggregates)) and (
             not self.types or type is None or matches(type, self.types)
         )
 
-    def signed_headers(self, key: str, timestamp: int, body: bytes) -> dict[str, str]:
-        signatures = (standard_webhooks.signature(secret, key, str(timestamp), body) for secret in self._keys)
-        return self._headers | {
-            "webhook-id": key,
-            "webhook-timestamp": str(timestamp),
-            "webhook-signature": " ".join(signatures),
-            "Idempotency-Key": key,
-        }
 
-    def redact(self, text: str) -> str:
-        """Receivers like to quote the credentials that they refuse."""
-        for form in self._secret_forms:
-            text = text.replace(form, "[secret]")
-        return text
-
-    @cached_property
-    def _secret_forms(self) -> list[str]:
-        parts = urlsplit(self._address)
-        found = [*self._secrets, *(value.split()[-1] for value in self._headers.values())]
-        found += [value for _, value in parse_qsl(parts.query)] + ([] if self.url else parts.path.split("/"))
-        forms = {form for one in found if len(one) >= 8 for form in (one, quote(one, ""), one.replace("/", "\\/"))}
-        return sorted(forms, key=len, reverse=True)
-
-
-def _check_url(url: str) -> None:
-    if not is_url(url):
-        raise Misfit("url", "write a whole URL, such as https://example.com/hooks")
-    if "@" in urlsplit(url).netloc:
-        raise Misfit("url", "keep credentials out of it; send them with headers_env")
+def _transports() -> list[type[DestinationPolicy]]:
+    return [resolve_name(name) for name in TRANSPORTS]

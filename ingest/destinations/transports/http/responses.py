@@ -1,11 +1,9 @@
-"""What an answer means."""
+"""What an HTTP response means."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 
-from ingest.destinations.messages import Message
 from ingest.values.delivery import DeliveryOutcome as Outcome
 
 LONGEST_WAIT = timedelta(hours=1)
@@ -29,22 +27,6 @@ _BY_STATUS = {
     499: Outcome.TIMEOUT,
 }
 _BY_CLASS = {2: Outcome.DELIVERED, 3: Outcome.DESTINATION_NOT_FOUND, 4: Outcome.VALIDATION_FAILED}
-
-
-@dataclass(frozen=True, slots=True)
-class Result:
-    message: Message
-    outcome: Outcome
-    detail: str = ""
-    duration_ms: float | None = None
-    status: int | None = None
-    response: str = ""
-    retry_after: timedelta | None = None
-
-    @property
-    def blames_message(self) -> bool:
-        """Any other 4xx may be the answer to every message, as Django's 400 for a wrong host is."""
-        return self.outcome == Outcome.VALIDATION_FAILED and self.status in (None, 422)
 
 
 def of_status(status: int) -> Outcome:

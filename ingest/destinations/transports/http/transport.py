@@ -1,22 +1,20 @@
 """Sends messages to URLs. Requests wait together on one event loop, so a slow one costs only its own slot."""
 
 import asyncio
-import math
 import time
 from concurrent.futures import Future
 from http.client import responses
 from threading import Thread
-from typing import Self
 
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 from django.utils import timezone
 
-from ingest.destinations import outcomes
-from ingest.destinations.messages import Message
-from ingest.destinations.outcomes import Result
+from ingest.destinations.messages import Message, Result
 from ingest.destinations.transports import proxies
-from ingest.streams.config.destination import DestinationPolicy
+from ingest.destinations.transports.base import Transport
+from ingest.destinations.transports.http.policy import HttpPolicy
+from ingest.destinations.transports.http.responses import of_status, retry_after
 from ingest.values import durations
 from ingest.values.delivery import DeliveryOutcome as Outcome
 from ingest.values.exact_json import shorten, storable_text
@@ -26,7 +24,7 @@ _HEADERS = {"Content-Type": "application/json", "User-Agent": "Inorder", "Accept
 
 
 class _Body(aiohttp.BytesPayload):
-    """Looks at the time as it is written. After a freeze, another worker may have sent this and later messages."""
+    """Checks the deadline as it is written: while this process was frozen, another may have sent later messages."""
 
     def __init__(self, body: bytes, deadline: float) -> None:
         super().__init__(body)
@@ -38,22 +36,20 @@ class _Body(aiohttp.BytesPayload):
         await super().write_with_length(writer, content_length)
 
 
-class HttpCourier:
-    def __enter__(self) -> Self:
+class HttpTransport(Transport[HttpPolicy]):
+    def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._thread = Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._session = asyncio.run_coroutine_threadsafe(_open_session(), self._loop).result()
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
 
-    def send(self, destination: DestinationPolicy, message: Message, deadline: float = math.inf) -> Future[Result]:
-        """Past `deadline`, on the monotonic clock, the message no longer leaves."""
+    def send(self, destination: HttpPolicy, message: Message, deadline: float) -> Future[Result]:
         return asyncio.run_coroutine_threadsafe(self._post(destination, message, deadline), self._loop)
 
     async def _close(self) -> None:
@@ -63,7 +59,7 @@ class HttpCourier:
         await asyncio.gather(*unfinished, return_exceptions=True)
         await self._session.close()
 
-    async def _post(self, destination: DestinationPolicy, message: Message, deadline: float) -> Result:
+    async def _post(self, destination: HttpPolicy, message: Message, deadline: float) -> Result:
         url, began = destination.address, time.perf_counter()
         headers = destination.signed_headers(message.key, int(time.time()), message.body)
         answer, start = None, bytearray()
@@ -91,16 +87,14 @@ class HttpCourier:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             outcome, detail = Outcome.NETWORK_ERROR, _without_url(error, url)
         status = answer.status if answer is not None else None
-        retry_after = outcomes.retry_after(answer.headers, timezone.now()) if answer is not None else None
+        wait = retry_after(answer.headers, timezone.now()) if answer is not None else None
         # A refusal stands once its status has come. A success needs the whole answer.
         if answer is not None and (not detail or answer.status >= 300):
-            outcome, detail = outcomes.of_status(answer.status), _describe(answer)
+            outcome, detail = of_status(answer.status), _describe(answer)
         response = destination.redact(proxies.redact(url, storable_text(start.decode(errors="replace"))))
         response = response[:KEPT_CHARACTERS]
         milliseconds = (time.perf_counter() - began) * 1000
-        return Result(
-            message, outcome, destination.redact(storable_text(detail)), milliseconds, status, response, retry_after
-        )
+        return Result(message, outcome, destination.redact(storable_text(detail)), milliseconds, status, response, wait)
 
 
 async def _open_session() -> aiohttp.ClientSession:

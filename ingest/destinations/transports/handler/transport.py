@@ -21,12 +21,12 @@ from ingest import processes
 from ingest.db import keepalive, sql
 from ingest.destinations import results
 from ingest.destinations.circuit_breaker import CircuitBreaker
-from ingest.destinations.messages import Message
-from ingest.destinations.outcomes import Result
+from ingest.destinations.messages import Message, Result
+from ingest.destinations.transports.base import Transport
+from ingest.destinations.transports.handler.policy import HandlerPolicy
 from ingest.models import DeliveryAttempt
 from ingest.store import wake
 from ingest.streams import configuration
-from ingest.streams.config.destination import DestinationPolicy
 from ingest.streams.config.tables import import_function
 from ingest.values import durations, exact_json, tracebacks
 from ingest.values.delivery import DeliveryOutcome as Outcome
@@ -47,7 +47,7 @@ class HandlerMessage(dict[str, Any]):
 
 
 class _Runner:
-    def __init__(self, destination: DestinationPolicy) -> None:
+    def __init__(self, destination: HandlerPolicy) -> None:
         self.pipe, far_end = multiprocessing.Pipe()
         self.process = processes.start(f"{__name__}:serve", destination.name, far_end, daemon=True)
         far_end.close()
@@ -76,17 +76,18 @@ class _Runner:
 _idle: defaultdict[str, list[_Runner]] = defaultdict(list)
 
 
-def send(destination: DestinationPolicy, message: Message) -> Future[Result | None]:
-    """The future gives None if the handler succeeded: it has then recorded that itself."""
-    future: Future[Result | None] = Future()
-    idle = _idle[destination.name]
-    while (runner := idle.pop() if idle else _Runner(destination)).is_ready and not runner.process.is_alive():
-        runner.end()
-    Thread(target=lambda: future.set_result(_call(runner, destination, message)), daemon=True).start()
-    return future
+class HandlerTransport(Transport[HandlerPolicy]):
+    def send(self, destination: HandlerPolicy, message: Message, deadline: float) -> Future[Result | None]:
+        """A handler records its own success. If the lease has run out by then, its writes are rolled back."""
+        future: Future[Result | None] = Future()
+        idle = _idle[destination.name]
+        while (runner := idle.pop() if idle else _Runner(destination)).is_ready and not runner.process.is_alive():
+            runner.end()
+        Thread(target=lambda: future.set_result(_call(runner, destination, message)), daemon=True).start()
+        return future
 
 
-def _call(runner: _Runner, destination: DestinationPolicy, message: Message) -> Result | None:
+def _call(runner: _Runner, destination: HandlerPolicy, message: Message) -> Result | None:
     try:
         result = runner.call(message, destination.timeout.total_seconds())
     except TimeoutError:
@@ -103,6 +104,7 @@ def _call(runner: _Runner, destination: DestinationPolicy, message: Message) -> 
 def serve(name: str, pipe: Connection) -> None:
     """The child's side. It ends when the worker closes the pipe, or dies."""
     destination = configuration().destinations[name]
+    assert isinstance(destination, HandlerPolicy)
     with contextlib.suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         pipe.send(True)
         while True:
@@ -115,11 +117,11 @@ def serve(name: str, pipe: Connection) -> None:
             pipe.send(result)
 
 
-def handle(destination: DestinationPolicy, message: Message) -> Result | None:
+def handle(destination: HandlerPolicy, message: Message) -> Result | None:
     """Call the handler and record its success in one transaction. A failure is returned instead."""
     argument = HandlerMessage(exact_json.decoder.decode(message.body.decode()))
     argument.idempotency_key = message.key
-    function, began = import_function(destination.handler or ""), time.perf_counter()
+    function, began = import_function(destination.handler), time.perf_counter()
 
     def result(outcome: Outcome, detail: str = "", trace: str = "") -> Result:
         return Result(message, outcome, detail, (time.perf_counter() - began) * 1000, response=trace)
@@ -128,7 +130,7 @@ def handle(destination: DestinationPolicy, message: Message) -> Result | None:
     try:
         with transaction.atomic():
             transaction.on_commit(lambda: committed.append(True))
-            wake.on_commit(wake.DELIVER)
+            wake.on_commit(wake.DELIVER, destination.stream)
             sql.run(
                 _END_WITH_US, {"milliseconds": str(int(min(destination.timeout.total_seconds() * 1000 + 100, 2e9)))}
             )
@@ -153,7 +155,7 @@ def handle(destination: DestinationPolicy, message: Message) -> Result | None:
     return None
 
 
-def _note_failed_hook(destination: DestinationPolicy, message: Message, error: BaseException) -> None:
+def _note_failed_hook(destination: HandlerPolicy, message: Message, error: BaseException) -> None:
     """The handler's writes are committed, so it cannot be tried again."""
     logger.error("An on_commit hook of %s failed with %s.", destination.handler, type(error).__name__)
     detail = f"Its writes committed, but then an on_commit hook failed with {tracebacks.describe(error)}"

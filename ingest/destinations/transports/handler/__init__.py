@@ -1,0 +1,1 @@
+"""Calls a Python function, in the transaction that records the delivery."""
