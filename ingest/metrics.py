@@ -16,10 +16,9 @@ from ingest.destinations import health as destination_health
 from ingest.models import Alert, Destination, Gap, Notification, Stream
 from ingest.reports import health
 from ingest.sources import consumers
-from ingest.store import counts, wake
+from ingest.store import counts, heartbeats, wake
 from ingest.streams import configuration
 from ingest.streams.config import sources
-from ingest.values import heartbeats
 from ingest.values.delivery import DeliveryOutcome
 from ingest.values.lifecycle import GapState, Outcome, State
 
@@ -100,8 +99,8 @@ def _processes(now: datetime) -> Iterator[Metric]:
         "clock_up", "1 if a clock ran in the last minute.", "", {(): heartbeats.is_alive(system.clock_seen_at, now)}
     )
     queues = [work for work in wake.JOBS if wake.queue(work) is not None]
-    workers = {(work,): (system.redis and health.listening_workers(work)) or 0 for work in queues}
-    yield _gauge("workers", "Workers that listen to each queue.", "queue", workers)
+    workers = {(work,): count for work in wake.JOBS if (count := heartbeats.running(work)) or work in queues}
+    yield _gauge("workers", "Running workers of each queue.", "queue", workers)
     yield _gauge("redis_up", "1 if Redis answers. Absent without Redis.", "", {(): system.redis} if queues else {})
     yield _gauge("database_bytes", "Size of the database.", "", {(): system.database_bytes})
 

@@ -22,9 +22,8 @@ from ingest.models import Alert, Cause, Letter, Notification, Operation, Refusal
 from ingest.models.operations import Status
 from ingest.policies import stored_policies
 from ingest.reports.health import Health, queued_since
-from ingest.store import wake
+from ingest.store import heartbeats, wake
 from ingest.streams import configuration
-from ingest.values import heartbeats
 from ingest.values.exact_json import shorten
 from ingest.values.lifecycle import State
 
@@ -78,13 +77,14 @@ def _processes(health: Health, now: datetime) -> Iterator[Finding]:
         # In a host project, the clock alone is the documented set-up.
         if not is_hosted():
             detail = (
-                "The clock applies events itself, more slowly. Install Redis or set REDIS_URL, and restart Inorder."
+                "Workers poll PostgreSQL, so an event can wait up to a second. "
+                "Install Redis or set REDIS_URL, and restart Inorder."
             )
             yield Finding("warn", "alert", "Running without Redis", detail)
     elif not health.redis:
-        detail = "Nothing is lost. The clock applies events itself, more slowly, until Redis is back."
+        detail = "Nothing is lost. Workers poll PostgreSQL until Redis is back."
         yield Finding("warn", "alert", "Redis cannot be reached", detail)
-    elif not health.workers and not starting:
+    if wake.queue(wake.APPLY) is not None and not health.workers and not starting:
         yield Finding(
             "bad", "alert", "No worker is running", "Events are still stored. Restart Inorder and read its log."
         )

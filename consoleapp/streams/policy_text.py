@@ -33,7 +33,7 @@ def _blocks(policy: Policy, intake_url: str, streams_file: Path) -> Iterator[str
     for version, note, handling in rules.schemas(policy):
         yield "\n\n".join(filter(None, [f"## Schema version: {_plain(version)}", note.strip(), _plain(handling)]))
     for one in policy.destinations:
-        target = ("To", one.shown_url or one.handler or "")
+        target = ("To", one.target)
         yield _table(f"Destination {_plain(one.name)}", ("Rule", "As enforced"), [target, *sentences.rules(one)])
     if policy.verify:
         made = example.curl(policy, intake_url, streams_file.parent)

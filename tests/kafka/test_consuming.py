@@ -9,7 +9,8 @@ import psycopg
 import pytest
 from django.db import connection
 
-from ingest.models import KafkaConsumer, KafkaPartition, Pulse
+from ingest.models import KafkaConsumer, KafkaPartition
+from ingest.store import heartbeats
 from tests.kafka.conftest import PARTITIONS, POLL_INTERVAL_SECONDS, QUICK
 from tests.support.engine import LATEST, SEQUENCE, event
 from tests.support.service import INORDER, eventually, kill
@@ -183,4 +184,4 @@ def test_a_store_that_hangs_past_the_poll_interval_loses_nothing(inbox, topic, i
 
 def test_a_healthy_consumer_has_a_pulse(inbox, topic, consume):
     consume(inbox(LATEST, topic.key, name="plans"))
-    eventually(Pulse.objects.filter(name="kafka:plans").exists)
+    eventually(lambda: heartbeats.last_seen("kafka:plans") is not None)

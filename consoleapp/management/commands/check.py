@@ -26,7 +26,7 @@ class Command(check.Command):
             if source := policy.source:
                 self.stdout.write(f"  {name}: {rules}, from the {source.title} {source.origin}")
         for name, destination in configuration.destinations.items():
-            target = destination.shown_url or destination.handler
+            target = destination.target
             self.stdout.write(f"  {name}: sends the {destination.send} of {destination.stream} to {target}")
         if os.environ.get("DATABASE_URL"):
             self.check_database()

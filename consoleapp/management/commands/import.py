@@ -4,11 +4,11 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
 
 from consoleapp.management import files, shell
-from consoleapp.management.standing_in import is_served
 from consoleapp.streams.imports import consequences
 from ingest.management.checked import checked_configuration
 from ingest.sources.files import reader
 from ingest.sources.files.imports import Fault, Import
+from ingest.store import heartbeats
 from ingest.values.errors import BadRequest
 
 SOME_ARE_DEAD, PAGES_ARE_MISSING = 3, 4
@@ -55,7 +55,7 @@ class Command(BaseCommand):
         self.stdout.write(f"Dry run, nothing written: {tally}." if dry_run else f"{tally}.")
         for sentence in consequences(policy, tally, dry_run):
             self.stdout.write(sentence)
-        if tally.accepted and not dry_run and not is_served():
+        if tally.accepted and not dry_run and not heartbeats.is_served():
             self.stdout.write("They are stored, and will be applied once serve runs.")
         if tally.stopped:
             raise CommandError(f"{files.name(file)} was not read to its end: {tally.stopped}.")

@@ -8,9 +8,8 @@ from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt
 
 from ingest.db import disk
-from ingest.models import Pulse
 from ingest.sources.http import requests
-from ingest.values import heartbeats
+from ingest.store import heartbeats
 from ingest.values.bodies import MAX_BYTES
 
 
@@ -43,7 +42,7 @@ def alive(request: HttpRequest) -> HttpResponse:
 @non_atomic_requests
 def ready(request: HttpRequest) -> HttpResponse:
     try:
-        clock_seen_at = Pulse.objects.filter(name=heartbeats.CLOCK).values_list("at", flat=True).first()
+        clock_seen_at = heartbeats.last_seen(heartbeats.CLOCK)
         problem = disk.write_problem()
     except Error as error:
         return _response(requests.to_outage(error))

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from ingest.models import KafkaConsumer, KafkaPartition, Pulse
-from ingest.reports import health
+from ingest.models import KafkaConsumer, KafkaPartition
+from ingest.store import heartbeats
 from ingest.streams.config.sources import Card, Cell, Health, Source, Status
 
 # A consumer reports every few seconds, and a dead one's partitions move well within this.
@@ -62,7 +62,7 @@ def describe(source: Source, stream: str, topic: str, group: str, now: datetime)
         status, advice = "behind", "If the lag keeps growing, run more consume processes, up to one a partition."
     else:
         status, advice = "reading", ""
-    if status == "quiet" and Pulse.objects.filter(name=health.START, at__gt=now - QUIET_AFTER).exists():
+    if status == "quiet" and heartbeats.is_alive(heartbeats.last_seen(heartbeats.START), now):
         status, advice = "starting", ""
 
     details = KafkaOut(

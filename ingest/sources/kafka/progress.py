@@ -7,12 +7,12 @@ from django.utils import timezone
 
 from ingest.db import sql
 from ingest.inbox import accept
-from ingest.models import KafkaConsumer, KafkaPartition, Pulse
+from ingest.models import KafkaConsumer, KafkaPartition
 from ingest.sources.kafka import losses
 from ingest.sources.kafka.lag import Survey
 from ingest.sources.kafka.messages import Fetched
+from ingest.store import heartbeats
 from ingest.streams import Policy
-from ingest.values import heartbeats
 from ingest.values.exact_json import shorten, storable_text
 
 _VALUES = sql.Rows("new", "partition int4, value int8")
@@ -86,7 +86,7 @@ def report(stream: str, topic: str, survey: Survey | None, is_held: bool, proble
     KafkaConsumer.objects.update_or_create(stream=stream, defaults=state)
     # A member with no partitions says nothing of whether the topic is read.
     if survey and survey.lags and not problem:
-        Pulse.objects.update_or_create(name=heartbeats.KAFKA + stream, defaults={"at": timezone.now()})
+        heartbeats.beat(f"kafka:{stream}")
 
 
 def _write(statement: str, stream: str, topic: str, values: Mapping[int, int]) -> None:
