@@ -1,4 +1,4 @@
-# Beside this file: `.env` with the secrets, and `config/` with streams.toml and your code. See docs/deploying.md.
+# Beside this file: `.env` with the secrets, and `config/` with streams.toml and your code. See docs/how-to/deploying.md.
 
 x-inorder: &inorder
   build: { context: .., dockerfile: deploy/Dockerfile }

@@ -90,7 +90,7 @@ def test_every_trigger_and_failure_has_words():
 
 
 def test_the_runbook_covers_every_reason_and_alert():
-    runbook = (ROOT / "docs/runbook.md").read_text()
+    runbook = (ROOT / "docs/how-to/runbook.md").read_text()
     names = {*Reason, *DeliveryOutcome, *Alert.Kind} - {DeliveryOutcome.DELIVERED}
     assert [name for name in names if f"`{name}`" not in runbook] == []
 

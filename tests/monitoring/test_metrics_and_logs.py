@@ -13,7 +13,7 @@ from ingest.alerts import liveness
 from tests.support.engine import LATEST, SEQUENCE, event
 from tests.support.people import bearer
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 
 
 def test_metrics_give_the_true_numbers_under_bounded_labels(inbox, paged, receiver, wait):
