@@ -21,7 +21,7 @@ class BaselineFile:
         self._file, self.note = file, ""
 
     def __iter__(self) -> Iterator[tuple[int, Any]]:
-        for line, text in reader.documents(self._file, self):
+        for line, text, _ in reader.documents(self._file, self):
             try:
                 yield line, exact_json.loads(encoding.encode(text))
             except Invalid as error:

@@ -7,7 +7,7 @@ from itertools import islice
 
 import msgspec
 
-from ingest.sources import broken, encoding, splitter
+from ingest.sources import encoding, splitter
 from ingest.streams import Policy
 from ingest.values.bodies import GZIP
 from ingest.values.bodies import MAX_BYTES as MAX_BYTES
@@ -16,9 +16,8 @@ MAX_EVENTS = 50_000
 _MOST_COMMAS = 200_000
 LINES_TYPES = {"application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines"}
 
-# An array; or JSON Lines, whatever they are labelled: an object that ends with its line, and then more, or a line of
-# something else, such as a comment, and then an object.
-_SEVERAL = re.compile(r'\s*+(?:\[|\{[^\r\n]*+(?<![{\[,:])[\r\n]\s*+\S|[^{"][^\r\n]*+(?<![{\[,:])[\r\n]++\{)')
+# Any other text, such as XML or a form, is one dead letter and not one a line.
+_HAS_JSON = re.compile(r'\s*+(?:[{[]|[^"].*?[\r\n]\{)', re.DOTALL)
 
 
 class TooLarge(Exception):
@@ -53,7 +52,7 @@ def split(body: bytes, content_type: str = "") -> list[bytes]:
 
 
 def _whole_objects(body: bytes, content_type: str) -> list[bytes] | None:
-    """Most requests are one sound object or a sound array, and need no search for where a broken event ends."""
+    """Most requests are one sound object or a sound array, which msgspec splits far faster."""
     # Counting commas bounds the list before it is made.
     if content_type not in LINES_TYPES and body.count(b",") < _MOST_COMMAS:
         with suppress(msgspec.DecodeError, RecursionError):
@@ -83,19 +82,7 @@ def _decompress(body: bytes) -> bytes:
 def _pieces(text: str, content_type: str) -> Iterator[str]:
     if content_type in LINES_TYPES:
         yield from splitter.lines(text)
-    elif (_SEVERAL.match(text) and text.strip() != "[") or _ends_in_a_line_of_its_own(text):
-        yield from splitter.Splitter(text).pieces()
+    elif _HAS_JSON.match(text) and text.strip() != "[":
+        yield from (piece.text for piece in splitter.Splitter(text).pieces())
     else:
         yield text
-
-
-def _ends_in_a_line_of_its_own(text: str) -> bool:
-    """JSON Lines whose first line is cut start like one pretty-printed object, but no such object ends like them."""
-    before, _, last = (part.strip() for part in text.rstrip().rpartition("\n"))
-    if not (before.startswith("{") and last.startswith("{")):
-        return False
-    may_be_nested = not before.endswith("}") and (before.endswith(":") or "[" in before)
-    try:
-        return not may_be_nested and broken.skim(last)[1] == len(last)
-    except (ValueError, RecursionError):
-        return False

@@ -1,30 +1,48 @@
-"""Cuts text into events, for requests and files alike, so that a broken one cannot spoil its neighbours.
+"""Splits text into events, for requests and files alike. It holds only a window of the text.
 
-It holds only a window of the text. What makes no sense comes out as a piece too, to be kept as invalid.
+Where the JSON is broken, a line of JSON Lines is a piece of its own. Anywhere else nothing shows where the broken event
+ends, so all that follows is one piece: an object nested in it must not become an event. Both become dead letters.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol
 
-from ingest.sources import broken
-from ingest.sources.broken import skim
 from ingest.values.bodies import MAX_BYTES as MAX_BYTES
 
 LOOKAHEAD = 1 << 20
-_LOOKBACK = 200
 _FIRST_REACH = 2048
+# More than `_AFTER_A_VALUE` needs to see, and more than any token that a window's end could cut.
+_MARGIN = 256
+
+# Finds where a value ends, so numbers are left unread.
+skim = json.JSONDecoder(parse_float=len, parse_int=len).raw_decode
 
 # Joined files leave byte order marks between documents, `jq --seq` record separators, and DOS `copy` a Ctrl-Z.
 _BETWEEN = re.compile("[ \t\r\n,\ufeff\x1e\x1a]*")
-_AFTER_A_VALUE = re.compile("[ \t]*+(?:[],{[\r\n\ufeff\x1e\x1a]|\\Z)")
+# A key after the comma shows that a stray brace closed the object early.
+_AFTER_A_VALUE = re.compile(r'(?!\s*+,\s*+"[^"\r\n]*+"\s*+:)[ \t]*+(?:[],{[\r\n\ufeff\x1e\x1a]|\Z)')
+_AFTER_A_SCALAR = re.compile(r"\s*+[],]")
 _ARRAY_OF_OBJECTS = re.compile(r"\[\s*+[]{]")
+# Any array, but not a log line such as "[INFO] Exporting".
+_ARRAY = re.compile(r'\[(?![^]["{\r\n]++\][ \t]*+\S)')
 _LINE = re.compile(r"[^ \t\r\n][^\r\n]*")
+_LINE_AND_NEXT_THREE = re.compile(r"([^\r\n]*+)(?:\s++[^\r\n]*+){0,3}")
+# Never a line of JSON Lines: one that is indented, starts with a key or a closing bracket, or is an array's element.
+_INNER_LINE = re.compile(r'[\r\n](?:[ \t]++\S|[]},]|"[^"\r\n]*+"[ \t]*+:|\{[^\r\n]*\},[ \t]*+(?![^\r\n]))')
 
 
 class TooLong(Exception):
     pass
+
+
+class Piece(NamedTuple):
+    # Where it starts.
+    line: int
+    text: str
+    # Set if it runs from a break to the end of the text: where and how the JSON broke.
+    problem: str = ""
 
 
 class Wrappers(Protocol):
@@ -37,6 +55,13 @@ class Wrappers(Protocol):
         """Its list's closing bracket is just before `at`."""
 
 
+class _Break(NamedTuple):
+    # From the start of the value.
+    offset: int
+    cause: str
+    is_cut_off: bool = False
+
+
 def lines(text: str) -> Iterator[str]:
     """For a text whose sender says that it is JSON Lines."""
     return (line[0] for line in _LINE.finditer(text))
@@ -47,14 +72,14 @@ class Splitter:
         self._text, self._more = text, None if more is None else iter(more)
         self._at = self._counted_to = self._last_length = 0
         self._line = 1
-        # For each array that is open, whether it is a wrapper's.
+        # For each array that is open, whether it is a wrapper's; and the line of the outermost.
         self._open: list[bool] = []
-        # Where values start that the last failed parse ran into, so that none is parsed again.
-        self._unclosed: set[int] = set()
+        self._opened_on = 0
+        # How far the last failed parse came. Unclosed lines nest in each other, and each would go that far again.
+        self._failed_to = 0
 
     @property
     def line(self) -> int:
-        """Where the piece that was just given out starts; after the last, where the text ends."""
         self._line += self._text.count("\n", self._counted_to, self._at)
         self._counted_to = self._at
         return self._line
@@ -63,9 +88,9 @@ class Splitter:
     def is_inside_an_array(self) -> bool:
         return bool(self._open)
 
-    def pieces(self, wrappers: Wrappers | None = None) -> Iterator[str]:
+    def pieces(self, wrappers: Wrappers | None = None) -> Iterator[Piece]:
         """Documents in a row, however they are laid out. A leading array is opened; with `wrappers`, any list is."""
-        if self._next_mark() == "[":
+        if self._next_mark() and _ARRAY.match(self._text, self._at):
             self._enter(self._at + 1, wrapped=False)
         while mark := self._next_mark():
             if mark == "]" and self._open:
@@ -77,86 +102,102 @@ class Splitter:
             elif wrappers and (inside := wrappers.list_start(self._text, self._at)):
                 self._enter(inside, wrapped=True)
             else:
-                piece = self._piece(wrappers)
+                found = self._parse()
+                piece = self._broken(found) if isinstance(found, _Break) else self._take(found)
                 yield piece
-                self._at += len(piece)
+                self._at += len(piece.text)
 
     def _enter(self, inside: int, wrapped: bool) -> None:
+        if not self._open:
+            self._opened_on = self.line
         self._at = inside
         self._open.append(wrapped)
 
     def _next_mark(self) -> str:
         while True:
             self._at = _BETWEEN.match(self._text, self._at).end()  # type: ignore[union-attr]
-            if self._more is None or len(self._text) - self._at >= LOOKAHEAD:
+            if self._more is None or self._held >= LOOKAHEAD:
                 return self._text[self._at : self._at + 1]
             self._read_on(LOOKAHEAD)
 
+    @property
+    def _held(self) -> int:
+        return len(self._text) - self._at
+
     def _read_on(self, amount: int) -> None:
         self._line = self.line
-        dropped = max(0, self._at - _LOOKBACK)
-        parts = [self._text[dropped:]]
+        parts = [self._text[self._at :]]
         while amount > 0 and self._more:
             if (chunk := next(self._more, None)) is None:
                 self._more = None
             else:
                 parts.append(chunk)
                 amount -= len(chunk)
-        self._text, self._unclosed = "".join(parts), set()
-        self._at = self._counted_to = self._at - dropped
+        self._text, self._failed_to = "".join(parts), self._failed_to - self._at
+        self._at = self._counted_to = 0
 
-    def _piece(self, wrappers: Wrappers | None) -> str:
+    def _read_while(self, is_short: Callable[[], bool]) -> None:
+        """Never far past the longest piece."""
+        while self._more and self._held <= MAX_BYTES + _MARGIN and is_short():
+            self._read_on(min(self._held, MAX_BYTES + _MARGIN + 1 - self._held))
+
+    def _parse(self) -> int | _Break:
+        """The length of the value that starts here. The parser gets a slice, since an error counts all lines before."""
+        is_scalar = self._text[self._at] not in "{["
+        if is_scalar and not self._open:
+            return _Break(0, "Expecting an object")
+        reach = 2 * self._last_length + _FIRST_REACH
         while True:
-            end = self._value_end(self._at, 2 * self._last_length + _FIRST_REACH) or self._broken_end(wrappers)
-            if (length := end - self._at) > MAX_BYTES:
-                raise TooLong
-            if end < len(self._text) or self._more is None:
-                self._last_length = length
-                return self._text[self._at : end].rstrip(" \t\r\n")
-            self._read_on(min(length, MAX_BYTES + 1 - length))
-
-    def _value_end(self, start: int, reach: int = _FIRST_REACH) -> int | None:
-        """None if it is broken. The window's end if it may go on beyond."""
-        text = self._text
-        # The parser gets a slice, since each of its errors counts all the lines before it.
-        while text[start] in "{[" and start not in self._unclosed:
+            self._read_while(lambda: self._held < reach)  # noqa: B023
+            part = self._text[self._at : self._at + reach]
+            is_all = len(part) < reach
+            if self._at < self._failed_to and (line := _LINE.match(part)) and line.end() < len(part):
+                part, is_all = line[0], True
             try:
-                end = start + skim(part := text[start : start + reach])[1]
-                return end if _AFTER_A_VALUE.match(text, end) else None
+                length = skim(part)[1]
             except RecursionError:
-                self._unclosed = set(broken.unclosed(text, start, None))
-                break
+                return _Break(len(part), "Nested too deeply")
             except json.JSONDecodeError as error:
-                if error.pos >= len(part) - len(r"\ud83d\ude00") or error.msg.startswith("Unterminated"):
-                    if start + reach < len(text):
-                        reach *= 8
-                        continue
-                    if self._more:
-                        return len(text)
-                self._unclosed = set(broken.unclosed(text, start, start + error.pos))
-                break
-        return None
+                is_unterminated = error.msg.startswith("Unterminated")
+                if is_all or not (is_unterminated or error.pos > len(part) - _MARGIN):
+                    return _Break(error.pos, error.msg, is_cut_off=is_unterminated or error.pos >= len(part.rstrip()))
+            else:
+                if is_all or length <= len(part) - _MARGIN:
+                    after = _AFTER_A_SCALAR if is_scalar else _AFTER_A_VALUE
+                    return length if after.match(part, length, length + _MARGIN) else _Break(length, "Extra data")
+            reach *= 8
 
-    def _broken_end(self, wrappers: Wrappers | None) -> int:
-        before = self._text[max(0, self._at - _LOOKBACK) : self._at].rpartition("\n")[2]
-        indent = len(before) - len(before.lstrip(" \t"))
-        if not self._open:
-            return broken.document_end(self._text, self._at, indent, is_all=self._more is None)
-        end = broken.element_end(self._text, self._at, indent)
-        return self._end_before_whole_elements(end, wrappers if self._open[-1] else None) or end
+    def _broken(self, found: _Break) -> Piece:
+        is_a_line = self._is_a_line()
+        if not found.is_cut_off:
+            self._open.clear()
+        if is_a_line:
+            self._failed_to = max(self._failed_to, self._at + found.offset)
+            return self._take(len(self._next_lines()[1]))
+        line = self.line + self._text.count("\n", self._at, self._at + found.offset)
+        problem = f"the JSON breaks at line {line} ({found.cause.removesuffix(' at')})"
+        self._read_while(lambda: True)
+        if self._held > MAX_BYTES:
+            raise TooLong(f"{problem}, and over {MAX_BYTES >> 20} MiB follow; fix the file and import it again")
+        return self._take(self._held)._replace(problem=problem)
 
-    def _end_before_whole_elements(self, end: int, wrappers: Wrappers | None) -> int | None:
-        """With a brace or quote missing, what follows counts as elements only if it runs whole to the array's end."""
-        text, at = self._text, self._at
-        for comma in broken.commas_before_objects(text, self._at, end):
-            if comma.end() <= at:
-                continue
-            at = broken.run_end(text, comma.end(), self._value_end)
-            if self._more and len(text) - at < LOOKAHEAD and len(text) - self._at <= MAX_BYTES:
-                return len(text)
-            if text.startswith("]", at):
-                after = wrappers.wrapper_end(text, at + 1) if wrappers else at + 1
-                # Anything else shows that this was a nested array, which had lost its opening bracket.
-                if broken.next_mark(text, after)[0] in ("", "{", "[", "\ufeff", "\x1e", "\x1a"):
-                    return comma.start()
-        return None
+    def _is_a_line(self) -> bool:
+        """Whether the break is in a line of JSON Lines, which the lines after it show."""
+        if self._open and self._opened_on != self.line:
+            return False
+        self._read_while(lambda: self._next_lines().end() == len(self._text))
+        near = self._next_lines()
+        if self._open and not near[0][len(near[1]) :].strip():
+            return False  # an array on the only line
+        # A comment or a log line starts no document, so nothing after it is nested in it.
+        is_remark = not self._open and self._text[self._at] not in '{["]}'
+        return is_remark or not _INNER_LINE.search(self._text, near.end(1), near.end())
+
+    def _next_lines(self) -> re.Match[str]:
+        return _LINE_AND_NEXT_THREE.match(self._text, self._at)  # type: ignore[return-value]
+
+    def _take(self, length: int) -> Piece:
+        if length > MAX_BYTES:
+            raise TooLong(f"an event may be at most {MAX_BYTES >> 20} MiB long")
+        self._last_length = length
+        return Piece(self.line, self._text[self._at : self._at + length].rstrip(" \t\r\n"))

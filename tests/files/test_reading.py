@@ -133,13 +133,6 @@ def test_rabbitmq_base64_and_cut_off_payloads():
     assert (bad.body, "cannot be read" in bad.problem) == (b"!!", True)
 
 
-@pytest.mark.parametrize("bad", ['{"id": "cut', '{"id": {"a": 1', '{"id": 1,', "not json", '{\n  "a": oops\n}', "{}}"])
-@pytest.mark.parametrize("layout", ["%s\n%s\n%s\n", "[%s,\n%s\n%s]"])
-def test_a_broken_event_is_named_by_its_line_and_spoils_nothing(layout, bad):
-    found = [(message.line, message.body.decode()) for message in read(layout % (A, bad, B))]
-    assert found == [(1, A), (2, bad), (3 + bad.count("\n"), B)]
-
-
 @pytest.mark.parametrize(
     ("raw", "last", "problem"),
     [
@@ -172,15 +165,13 @@ def test_an_endless_event_is_refused(monkeypatch):
 @settings(max_examples=300, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.sampled_from([*'{}",:\\ \nx', A, pretty(EVENTS[0]), "true", "-1.5e3"]), max_size=20), st.booleans())
 def test_where_the_window_ends_changes_nothing(parts, in_array):
-    def cut(text_splitter):
-        return [(piece, text_splitter.line) for piece in text_splitter.pieces(lists)]
-
     text = "[" * in_array + "".join(parts)
-    whole = cut(splitter.Splitter(text))
-    assert sum(piece.count("x") for piece, _ in whole) == text.count("x")
+    whole = list(splitter.Splitter(text).pieces(lists))
+    assert sum(piece.text.count("x") for piece in whole) == text.count("x")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(splitter, "LOOKAHEAD", 8)
-        assert cut(splitter.Splitter("", text)) == whole
+        patch.setattr(splitter, "_FIRST_REACH", 4)
+        assert list(splitter.Splitter("", text).pieces(lists)) == whole
 
 
 @pytest.mark.parametrize("layout", ["[%s]", '{"data": [%s], "has_more": false}'])

@@ -171,3 +171,17 @@ def test_no_lost_mark_lets_a_credential_be_stored(tool, indent):
     for at in (at for at, mark in enumerate(whole) if mark in b'{}[]",:'):
         for arrival in stored(whole[:at] + whole[at + 1 :]):
             assert CREDENTIAL.encode() not in arrival.body + arrival.headers + arrival.event.error.encode()
+
+
+@TOOLS
+@pytest.mark.parametrize("indent", [None, 2])
+def test_the_letter_after_a_break_keeps_every_payload_and_no_credential(tool, indent):
+    envelopes = [tool(json.dumps({"id": f"e{n}", "note": "headers: none"}), HEADERS) for n in range(3)]
+    [letter] = stored(f"[{{oops}}, {json.dumps(envelopes, indent=indent)[1:]}".encode())
+    assert ("breaks at line 1" in letter.event.error, "left out" in letter.event.error) == (True, True)
+    assert CREDENTIAL.encode() not in letter.body
+    kept = json.loads(letter.body.replace(b"{oops},", b"["))
+    for one, envelope in zip(kept, envelopes, strict=True):
+        assert one.keys() == envelope.keys()
+        assert one.get("payload") == envelope.get("payload")
+        assert "Body" not in one or "headers: none" in one["Body"]

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from ingest.sources.broken import skim
+from ingest.sources.splitter import skim
 from ingest.streams import headers
 
 LEFT_OUT = "this looks like an export's envelope that cannot be opened; its headers held a credential and are left out"
@@ -15,11 +15,11 @@ _OF_A_TOOL = re.compile(
     re.IGNORECASE,
 )
 # A quote or the colon may be missing. With a backslash, they are those of an SNS notification in a string.
-_HEADERS = re.compile(r'\b(?:headers|MessageAttributes(\\?))(?:"\s*+:?|:)\s*+(?![\s,\]}])', re.IGNORECASE)
+_HEADERS = re.compile(r'\b(?:headers|MessageAttributes(\\?))(?:"\s*+:?|:(?=\s*+[{[]))\s*+(?![\s,\]}])', re.IGNORECASE)
 _REST_OF_A_STRING = re.compile(r'(?:[^"\\\n]++|\\.)*+')
 # Where broken headers have certainly ended: at the payload, or at a line that starts the next document.
 _AFTER_HEADERS = re.compile(r'"(?:payload|Body)"\s*+:|\n\{|\Z')
-_AFTER_A_MEMBER = re.compile(r'\s*+(?:\}|,\s*+"\w++"\s*+:)')
+_AFTER_A_MEMBER = re.compile(r'\s*+(?:\}|,\s*+"[^"\n]++"\s*+:)')
 _REACH = 1 << 14
 _WORDS = re.compile(r"[\w.-]+")
 

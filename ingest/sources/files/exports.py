@@ -39,9 +39,8 @@ class Message(NamedTuple):
         if arrival.event.error:
             text = self.body.decode(errors="surrogateescape")
             if (rest := credentials.without_credentials(text)) != text:
-                return read_request(
-                    policy, [encode(rest)], {broker.PROBLEM: credentials.LEFT_OUT} | headers, now, is_export=True
-                )[0]
+                problem = {broker.PROBLEM: "; ".join(filter(None, [self.problem, credentials.LEFT_OUT]))}
+                return read_request(policy, [encode(rest)], headers | problem, now, is_export=True)[0]
         if arrival.event.error and not headers and policy.sender and policy.reads_id_from_headers:
             need = f"{policy.sender.title} events need an export that kept their headers, and a plain file has none"
             arrival.event.error = f"{need}; {arrival.event.error}"

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from ingest.sources.broken import skim
-from ingest.sources.splitter import LOOKAHEAD
+from ingest.sources.splitter import LOOKAHEAD, skim
 
 _PAGING = ("object", "url", "has_more", "next_page", "next_page_url", "previous_page_url", "total_count", "meta")
 _KEYS = frozenset({"Messages", "ResponseMetadata", "data", *_PAGING})

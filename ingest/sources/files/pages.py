@@ -12,7 +12,7 @@ class _Page(NamedTuple):
 
 
 class Pages:
-    """The cutter's `Wrappers` for one file. Its reader keeps `last_piece` up to date."""
+    """The splitter's `Wrappers` for one file. Its reader keeps `last_piece` up to date."""
 
     def __init__(self) -> None:
         self.last_piece = ""

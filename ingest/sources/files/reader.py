@@ -29,29 +29,31 @@ class Messages(Iterator[Message]):
         self._documents = documents(file, self.pages)
 
     def __next__(self) -> Message:
-        line, self.pages.last_piece = next(self._documents)
-        return exports.unwrap(self.pages.last_piece, line)
+        line, text, problem = next(self._documents)
+        self.pages.last_piece = text
+        if problem:
+            advice = "this letter holds the rest of the file, so fix the file and import it again"
+            return Message(line, encoding.encode(text), {}, f"{problem}; {advice}")
+        return exports.unwrap(text, line)
 
 
 def messages(file: io.BufferedReader) -> Messages:
     return Messages(file)
 
 
-def documents(file: io.BufferedReader, wrappers: splitter.Wrappers) -> Iterator[tuple[int, str]]:
-    """Each with the line that it starts on."""
+def documents(file: io.BufferedReader, wrappers: splitter.Wrappers) -> Iterator[splitter.Piece]:
     text = _Text(file)
     text_splitter = splitter.Splitter(text.beginning(), text)
     try:
-        for piece in text_splitter.pieces(wrappers):
-            yield text_splitter.line, piece
-    except splitter.TooLong:
-        raise Unreadable(text_splitter.line, f"an event may be at most {splitter.MAX_BYTES >> 20} MiB long") from None
+        yield from text_splitter.pieces(wrappers)
+    except splitter.TooLong as error:
+        raise Unreadable(text_splitter.line, error) from None
     if text.damage or text_splitter.is_inside_an_array:
         raise Unreadable(text_splitter.line, text.damage or "the file is cut off: an array is never closed")
 
 
 class _Text:
-    """Ends quietly at damage, so that the cutter still gives out what it holds."""
+    """Ends quietly at damage, so that the splitter still gives out what it holds."""
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._chunks = encoding.decode(encoding.unpack(file))
