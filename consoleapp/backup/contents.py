@@ -37,7 +37,7 @@ class Backup(NamedTuple):
 
     def schemas(self) -> set[str]:
         """Those that hold an Inorder. Several may share a database."""
-        tables = (one for one in self.entries if one.kind == "TABLE DATA")
+        tables = (one for one in self.entries if one.kind == "TABLE")
         return {one.schema for one in tables if one.name_and_owner.startswith("ingest_event ")}
 
 

@@ -71,11 +71,16 @@ def read(policy: Policy, item: Any, now: datetime) -> Item:
     return Item._make([*values, exact_json.dumps(exact_json.storable(item["state"]))])
 
 
-@transaction.atomic
 def set_baselines(name: str, items: Sequence[Any], actor: str, note: str = "") -> int:
     """All or none. Returns how many changed anything: the same baseline again does not, unless it failed."""
     policy, now = stored_policies.active(name), timezone.now()
-    wanted = _read_all(policy, items, now)
+    # Read before the transaction begins, which PostgreSQL would end if a huge file kept it idle.
+    return _store(policy, _read_all(policy, items, now), actor, note, now)
+
+
+@transaction.atomic
+def _store(policy: Policy, wanted: dict[str, Item], actor: str, note: str, now: datetime) -> int:
+    name = policy.name
     stream = locks.keep_workers_out(name, wanted)
     if stream.unsettled:
         raise Conflict("Settle this stream's policy change first.")

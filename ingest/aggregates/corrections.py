@@ -7,7 +7,7 @@ from ingest import audit
 from ingest.deadletters import steps
 from ingest.models import Event, OperatorDecision, Projection, RemovedEvent, Task
 from ingest.ordering import partial
-from ingest.store import tasks
+from ingest.store import locks, tasks
 from ingest.streams import configuration
 from ingest.values.errors import Conflict, NotFound
 from ingest.values.lifecycle import State, Trigger
@@ -51,8 +51,9 @@ def _has_nothing_to_fall_back_to(event: Event) -> bool:
 
 
 def _take(action: str, pk: int, actor: str, note: str, states: tuple[State, ...]) -> Event:
-    if (event := Event.objects.select_for_update().filter(pk=pk).first()) is None:
+    if not (found := locks.lock_events(Event.objects.filter(pk=pk))):
         raise NotFound("There is no such event.")
+    [event] = found
     if event.state not in states:
         raise Conflict(f"This event is {event.state}, not {' or '.join(states)}.")
     if event.stream not in configuration().streams:

@@ -52,7 +52,7 @@ def run_next(policy: Policy) -> int:
         return 0
     claimed = len(batch.tasks)
     if batch.is_full:
-        wake.now()
+        wake.now(wake.APPLY, policy.name)
     try:
         run(batch)
     except Overtaken:

@@ -7,7 +7,7 @@ from ingest.apply import leases
 from ingest.apply.claims import Batch
 from ingest.models import Event, Task
 from ingest.ordering.facts import Verdict
-from ingest.store import moves, stored_fields
+from ingest.store import locks, moves, stored_fields
 from ingest.values.lifecycle import Outcome, Reason, State, Trigger
 
 
@@ -23,7 +23,7 @@ def read_again(batch: Batch) -> None:
     if not leases.end(batch.lease_pk):
         return
     policy, task_of = batch.policy, outdated(batch)
-    events = list(Event.objects.filter(pk__in=task_of, state=State.PENDING).order_by("pk").select_for_update())
+    events = locks.lock_events(Event.objects.filter(pk__in=task_of, state=State.PENDING))
     today = stored_fields.read_again(policy, events)
     changed = [event for event in events if stored_fields.take_fields(event, today[event.pk])]
     stored_fields.save_fields(changed)

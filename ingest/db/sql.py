@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 import psycopg
@@ -13,7 +13,7 @@ from ingest.db import keepalive
 from ingest.db.arrays import Array as Array
 from ingest.db.arrays import ArrayDumper
 
-# Also on a host project's connections, over which no vigil is kept.
+# Also on a host project's connections, which Inorder has not prepared.
 _IMPATIENT = f"SET LOCAL {keepalive.IDLE_LIMIT}; SET LOCAL jit = off"
 # A condition that always holds. It makes the transaction's commit wait for the disk, and keeps any stronger setting.
 DURABLE = (
@@ -24,6 +24,8 @@ _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
 _PLAN_ONCE = "SET LOCAL plan_cache_mode = force_generic_plan"
 # Up to this many rows, planning a statement costs more than running it.
 _FEW = 100
+_TRIES_AFTER_MOVES = 20
+_Result = TypeVar("_Result")
 # The connections that know how to send an `Array`.
 _taught: WeakSet[psycopg.Connection[Any]] = WeakSet()
 _keeps_plans: ContextVar[bool] = ContextVar("keeps_plans", default=False)
@@ -84,6 +86,18 @@ def in_one_snapshot(work: Callable[..., None]) -> Callable[..., None]:
                     raise
 
     return attempt
+
+
+def following_moved_rows(locking: Callable[[], _Result]) -> _Result:
+    """Run a statement that locks events. PostgreSQL fails it if one moves to another partition first, so try again."""
+    for _ in range(_TRIES_AFTER_MOVES):
+        try:
+            with transaction.atomic():
+                return locking()
+        except OperationalError as error:
+            if not isinstance(error.__cause__, psycopg.errors.SerializationFailure):
+                raise
+    return locking()
 
 
 def run(statement: str, params: Mapping[str, Any] | None = None, keep_plan: bool = False) -> list[Any]:

@@ -68,7 +68,10 @@ def store(policy: Policy, arrivals: list[Arrival]) -> None:
     with transaction.atomic() if connection.in_atomic_block else nullcontext():
         _claim_all(policy, arrivals)
     if any(one.is_new and not one.reason for one in arrivals):
-        transaction.on_commit(wake.now if len(arrivals) <= _TRICKLE else wake.soon, robust=True)
+        if len(arrivals) <= _TRICKLE:
+            transaction.on_commit(lambda: wake.now(wake.APPLY, policy.name), robust=True)
+        else:
+            transaction.on_commit(lambda: wake.soon(policy.name), robust=True)
 
 
 def _claim_all(policy: Policy, arrivals: list[Arrival]) -> None:

@@ -12,11 +12,12 @@ def trim_headers(events: Sequence[Event]) -> None:
     settled = Payload.objects.filter(pk__in=[event.pk for event in events])
     settled = settled.exclude(event__state=State.DEAD, event__fingerprint=None)
     policies, trimmed = configuration().streams, []
-    for pk, stream, stored in settled.values_list("pk", "event__stream", "headers"):
+    for pk, stream, stored in settled.values_list("pk", "stream", "headers"):
         if stored.keys().isdisjoint(omitted := headers.omitted(stored)):
             continue
         policy = policies.get(stream)
         gone = [name for name in omitted if not (name in stored and policy and policy.keeps_value_of(name))]
         rest = {name: value for name, value in stored.items() if name not in (*gone, headers.OMITTED)}
-        trimmed.append(Payload(pk=pk, body=b"", headers=rest | ({headers.OMITTED: ",".join(gone)} if gone else {})))
+        kept = rest | ({headers.OMITTED: ",".join(gone)} if gone else {})
+        trimmed.append(Payload(pk=pk, stream=stream, body=b"", headers=kept))
     Payload.objects.bulk_create(trimmed, update_conflicts=True, unique_fields=["event"], update_fields=["headers"])

@@ -64,14 +64,16 @@ _WRITE = f"""
             nullif(owner.fingerprint, numbered.fingerprint) AS rival
         FROM numbered FULL JOIN owner USING (external_id, variant)
     ), payloads AS (
-        INSERT INTO ingest_payload (event_id, body, headers) SELECT event_id, body, headers FROM met WHERE is_new
+        INSERT INTO ingest_payload (stream, event_id, body, headers)
+        SELECT %(stream)s, event_id, body, headers FROM met WHERE is_new
     ), events AS (
         INSERT INTO ingest_event (
-            id, stream, received_at, size, {_READ}, processed_at, fingerprint, idempotency_key, state
+            id, stream, received_at, size, {_READ}, processed_at, fingerprint, idempotency_key, id_expires, state
         )
         SELECT event_id, %(stream)s, %(now)s, length(body), {_READ}, CASE WHEN reason <> '' THEN %(now)s END,
             CASE WHEN reason IN ('', '{Reason.ID_CONFLICT}') THEN fingerprint END,
             CASE WHEN reason IN ('', '{Reason.ID_CONFLICT}') THEN {_KEY} END,
+            %(forgotten)s::timestamptz IS NOT NULL AND external_id <> '',
             CASE reason WHEN '' THEN '{State.PENDING}' WHEN '{Reason.ERASED}' THEN '{State.DISCARDED}'
             ELSE '{State.DEAD}' END
         FROM met WHERE is_new RETURNING id, aggregate_id, size, state, reason, error
@@ -83,8 +85,8 @@ _WRITE = f"""
         SELECT id, replace(reason, '{Reason.ERASED}', '{Outcome.DISCARDED}'), error FROM events WHERE reason <> ''
         UNION ALL SELECT owner_id, '{Outcome.DUPLICATE}', '' FROM met WHERE NOT is_new AND rival IS NULL
     ), attempts AS (
-        INSERT INTO ingest_attempt (at, trigger, event_id, outcome, detail)
-        SELECT %(now)s, '{Trigger.FIRST}', * FROM ended WHERE event_id <> 0
+        INSERT INTO ingest_attempt (stream, at, trigger, event_id, outcome, detail)
+        SELECT %(stream)s, %(now)s, '{Trigger.FIRST}', * FROM ended WHERE event_id <> 0
     ), tallies AS (
         INSERT INTO ingest_counterdelta (stream, at, name, amount) SELECT %(stream)s, %(now)s, name, count(*) FROM (
             SELECT '{counts.RECEIVED}' FROM met WHERE rival IS NULL

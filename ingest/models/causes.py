@@ -48,6 +48,7 @@ class DeadLetterFields(models.Model):
 UNFILED = Q(state="dead", filed_at=None) | Q(
     ~Q(state="dead") | Q(processed_at__gt=F("filed_at")), filed_at__isnull=False
 )
+RECOVERED = Q(~Q(state__in=["dead", "discarded"]), cause__isnull=False)
 
 
 def letter_indexes(name: str) -> list[models.Index]:

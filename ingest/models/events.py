@@ -1,7 +1,7 @@
 """What arrived, and everything that was decided about it."""
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Func, Q
 
 from ingest.models.causes import DeadLetterFields, letter_indexes
 from ingest.models.fields import UNCHECKED, UNINDEXED, ExactJSONField, KeyField, VersionField, one_of
@@ -40,6 +40,16 @@ class Event(DeadLetterFields):
     passed = models.BooleanField(db_default=False)
     # The edited copy that took its place.
     replaced_by = models.ForeignKey("self", null=True, **UNINDEXED)
+    # Its inbox entry goes after `dedupe_for`, so it is in the index that finds events by their ids.
+    id_expires = models.BooleanField(db_default=False)
+
+    # The attempt that first applied it or found it stale. Most events have no other, and so need no `AttemptRow`.
+    attempt_id = models.BigIntegerField(null=True)
+    attempt_at = models.DateTimeField(null=True)
+    attempt_duration_ms = models.FloatField(null=True)
+    attempt_outcome = KeyField(null=True)  # type: ignore[misc]
+    attempt_trigger = KeyField(null=True)  # type: ignore[misc]
+    attempt_detail = models.TextField(null=True)
 
     class Meta:
         constraints = [
@@ -55,6 +65,7 @@ class Event(DeadLetterFields):
         indexes = [
             # An aggregate's history, and the other events of one version.
             models.Index(name="event_history", fields=["stream", "aggregate_id", "epoch", "version"]),
+            models.Index(Func("external_id", function="hashtext"), name="event_by_id", condition=Q(id_expires=True)),
             # The line that waits for a sequence to move, without its pending or finished events.
             models.Index(
                 name="event_waiting",
@@ -80,6 +91,7 @@ class Payload(models.Model):
     """An event's bytes as they came. Only an erasure changes the body: all else can be rebuilt from these rows."""
 
     event = models.OneToOneField(Event, primary_key=True, **UNCHECKED)
+    stream = KeyField()
     body = models.BinaryField()
     headers = ExactJSONField()
 
@@ -109,10 +121,8 @@ class InboxEntry(models.Model):
         ]
 
 
-class Attempt(models.Model):
-    """One decision about an event. Append-only."""
-
-    event = models.ForeignKey(Event, related_name="attempts", **UNCHECKED)
+class AttemptFields(models.Model):
+    stream = KeyField()
     outcome = KeyField()
     trigger = KeyField()
     at = models.DateTimeField()
@@ -120,3 +130,25 @@ class Attempt(models.Model):
     duration_ms = models.FloatField(null=True)
     detail = models.TextField(db_default="")
     trace = models.TextField(db_default="")
+
+    class Meta:
+        abstract = True
+
+
+class AttemptRow(AttemptFields):
+    """Any attempt but the one that its event's own row holds. To read attempts, use `Attempt`."""
+
+    event = models.ForeignKey(Event, related_name="+", **UNCHECKED)
+
+    class Meta:
+        db_table = "ingest_attempt"
+
+
+class Attempt(AttemptFields):
+    """One decision about an event. This is a view of both places that hold attempts, with ids from one sequence."""
+
+    event = models.ForeignKey(Event, related_name="attempts", **UNCHECKED)
+
+    class Meta:
+        managed = False
+        db_table = "ingest_attempt_log"

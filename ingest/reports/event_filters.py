@@ -22,7 +22,7 @@ _FILTERED = f"""
           AND received_at >= coalesce(%(since)s::timestamptz, '-infinity')
           AND received_at < coalesce(%(until)s::timestamptz, 'infinity')
           AND (%(outcomes)s::text[] IS NULL OR (
-              SELECT true FROM ingest_attempt WHERE event_id = stretch.id AND outcome = ANY (%(outcomes)s) LIMIT 1
+              SELECT true FROM ingest_attempt_log WHERE event_id = stretch.id AND outcome = ANY (%(outcomes)s) LIMIT 1
           ))
         ORDER BY stretch.id DESC LIMIT %(wanted)s
     ), min(id), count(*) FROM stretch

@@ -15,6 +15,7 @@ NEWEST = """
         SELECT id FROM ingest_event
         -- With the state as a range, only the index on all three columns can give this order.
         WHERE stream = s.stream AND state >= t.state AND (state, id) < (t.state, %(before)s::int8)
+          AND state <= t.state AND id > 0
         ORDER BY state DESC, id DESC LIMIT %(limit)s
     ) AS newest
     ORDER BY id DESC LIMIT %(limit)s

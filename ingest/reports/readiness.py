@@ -39,8 +39,8 @@ _WAITS = f"""
 _FIRST_RECEIPT = """
     SELECT min(received_at) FROM unnest(%(states)s::text[]) AS t(state), LATERAL (
         SELECT received_at FROM ingest_event
-        WHERE (stream, state) >= (%(stream)s, t.state) AND (stream, state) <= (%(stream)s, t.state)
-        ORDER BY stream, state, id LIMIT 1
+        WHERE stream = %(stream)s AND state BETWEEN t.state AND t.state AND id > 0
+        ORDER BY state, id LIMIT 1
     ) AS oldest
 """
 

@@ -86,12 +86,8 @@ def file() -> bool:
 
 
 def _file(model: type[Event] | type[Delivery], more_columns: tuple[str, ...]) -> int:
-    rows: list[Any] = list(
-        model.objects.filter(UNFILED)
-        .order_by("pk")
-        .select_for_update(skip_locked=True)
-        .values_list(*_COLUMNS, *more_columns)[:STEP]
-    )
+    unfiled = model.objects.filter(UNFILED).order_by("pk").select_for_update(skip_locked=True)
+    rows: list[Any] = sql.following_moved_rows(lambda: list(unfiled.values_list(*_COLUMNS, *more_columns)[:STEP]))
     changes: Counter[int] = Counter()
     hours: Counter[tuple[int, datetime]] = Counter()
     seen: dict[int, list[Any]] = {}

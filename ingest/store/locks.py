@@ -6,11 +6,15 @@ Locks are always taken in this order: operations, replays, the stream, leases, d
 from collections.abc import Collection, Iterable
 from itertools import groupby
 from operator import itemgetter
+from typing import TypeVar
 
 from django.db.models import F, QuerySet
 
-from ingest.models import Lease, Replay, Stream
+from ingest.db import sql
+from ingest.models import Event, Lease, Replay, Stream
 from ingest.store import sessions
+
+_Row = TypeVar("_Row")
 
 
 def keep_replays_still(stream: str) -> QuerySet[Replay]:
@@ -39,3 +43,8 @@ def keep_workers_from(places: Iterable[tuple[str, str]]) -> None:
     """`keep_workers_out` for (stream, aggregate) pairs."""
     for stream, own in groupby(sorted(places), key=itemgetter(0)):
         keep_workers_out(stream, [aggregate_id for _, aggregate_id in own])
+
+
+def lock_events(events: QuerySet[Event, _Row]) -> list[_Row]:
+    """Lock them in the order of their ids, and return them as they are once locked."""
+    return sql.following_moved_rows(lambda: list(events.order_by("pk").select_for_update()))

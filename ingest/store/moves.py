@@ -41,7 +41,7 @@ _RECORD = f"""
         WHERE event.id = ANY (%(move_id)b::int8[]) AND event.id = move.id AND event.state = move.before
         RETURNING 1
     ), attempts AS (
-        INSERT INTO ingest_attempt (at, {_ATTEMPTS.columns}) SELECT %(now)s, * FROM {_ATTEMPTS}
+        INSERT INTO ingest_attempt (stream, at, {_ATTEMPTS.columns}) SELECT %(stream)s, %(now)s, * FROM {_ATTEMPTS}
     ), tallies AS ({counts.APPEND})
     SELECT count(*) FROM moved
 """
@@ -58,8 +58,8 @@ _MOVE_PARKED = f"""
           AND event.state IN ('retrying', 'parked', 'dead') AND event.state || event.reason = %(before)s
         RETURNING event.id, line.detail
     ), attempts AS (
-        INSERT INTO ingest_attempt (event_id, outcome, trigger, at, detail)
-        SELECT id, %(outcome)s, %(trigger)s, %(now)s, detail FROM moved
+        INSERT INTO ingest_attempt (stream, event_id, outcome, trigger, at, detail)
+        SELECT %(stream)s, id, %(outcome)s, %(trigger)s, %(now)s, detail FROM moved
     )
     SELECT count(*) FROM moved
 """

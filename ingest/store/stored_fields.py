@@ -2,14 +2,26 @@
 
 from collections.abc import Sequence
 
+from ingest.db import sql
 from ingest.models import Event, Payload
 from ingest.ordering.resets import epoch_of
 from ingest.store import epochs
 from ingest.streams import Policy, reading
 from ingest.streams.reading import Reading
+from ingest.values.versions import encode
 
 READ_FIELDS = ("aggregate_id", "epoch", "version", "type", "deleted", "occurred_at", "fingerprint")
 _AT_ONCE_BYTES = 16 << 20
+
+_FIELDS = sql.Rows(
+    "new",
+    "id int8, external_id text, aggregate_id text, epoch int8, version text, type text, deleted bool,"
+    "occurred_at timestamptz, fingerprint bytea",
+)
+_SAVE = f"""
+    UPDATE ingest_event AS event SET {", ".join(f"{name} = new.{name}" for name in ("external_id", *READ_FIELDS))}
+    FROM {_FIELDS} WHERE event.id = ANY (%(new_id)b::int8[]) AND event.id = new.id
+"""
 
 
 def read_again(policy: Policy, events: Sequence[Event]) -> dict[int, Reading]:
@@ -32,6 +44,11 @@ def take_fields(event: Event, today: Reading) -> bool:
 
 
 def save_fields(events: Sequence[Event]) -> None:
-    Event.objects.bulk_create(
-        events, update_conflicts=True, unique_fields=["id"], update_fields=["external_id", *READ_FIELDS]
+    sql.run(_SAVE, _FIELDS([_row(event) for event in events]))
+
+
+def _row(event: Event) -> tuple[object, ...]:
+    return (
+        *(event.pk, event.external_id, event.aggregate_id, event.epoch, encode(event.version)),
+        *(event.type, event.deleted, event.occurred_at, event.fingerprint),
     )

@@ -6,6 +6,7 @@ from datetime import datetime
 from django.db import connection
 from django.db.models import Q, QuerySet
 
+from ingest.db import sql
 from ingest.models import Event, Task
 from ingest.store import counts, moves, wake
 from ingest.values.lifecycle import Reason, State, Trigger
@@ -55,7 +56,8 @@ def requeue(
     locked = events.filter(stream=stream).order_by("pk").select_for_update().values_list("pk", "state")
     chosen, params = locked.query.sql_with_params()
     with connection.cursor() as cursor:
-        cursor.execute(_REQUEUE.format(chosen), [*params, stream, str(trigger), 0 if read_again else None])
+        values = [*params, stream, str(trigger), 0 if read_again else None]
+        sql.following_moved_rows(lambda: cursor.execute(_REQUEUE.format(chosen), values))
         for state, times in cursor.fetchall():
             counts.add(stream, moves.moved(state, State.PENDING, times), now)
             wake.on_commit()

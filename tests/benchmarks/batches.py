@@ -39,7 +39,7 @@ def verify(service, stream, aggregates):
         service, "SELECT state->>'n', count(*) FROM ingest_projection WHERE stream = %s GROUP BY 1", stream
     )
     assert states == [(str(workload.VERSIONS), aggregates)], states
-    own = "ingest_attempt AS attempt JOIN ingest_event AS event ON event.id = event_id WHERE stream = %s"
+    own = "ingest_attempt_log AS attempt JOIN ingest_event AS event ON event.id = event_id WHERE event.stream = %s"
     finals = f"SELECT count(*), count(DISTINCT event_id) FROM {own} AND outcome IN ('applied', 'stale')"
     assert driving.query(service, finals, stream) == [(events, events)]
     backwards = f"""

@@ -13,7 +13,7 @@ from tests.support.receiver import SECRET
 from tests.support.service import eventually
 
 EVENTS, ROUNDS, PATIENCE = 3_000_000, 9, 3600
-PROCESSES = {"operate worker": "work operate", "apply worker": "work apply", "web server": "serving.web"}
+PROCESSES = {"operate worker": "work operate", "apply worker": "work apply", "web server": "serve.web"}
 
 
 def run(scale):

@@ -58,12 +58,13 @@ _STATEMENTS = """
         (reason = 'retries_exhausted')::int
     FROM arrival;
     SELECT setval('ingest_event_id_seq', max(id)) FROM seed;
-    INSERT INTO ingest_payload (event_id, body, headers) SELECT id, convert_to(body, 'UTF8'), '{}' FROM arrival;
+    INSERT INTO ingest_payload (stream, event_id, body, headers)
+    SELECT stream, id, convert_to(body, 'UTF8'), '{}' FROM arrival;
     INSERT INTO ingest_inboxentry (stream, external_id, variant, fingerprint, event_id, received_at)
     SELECT stream, external_id, '', fingerprint, id, at FROM arrival ORDER BY stream, external_id COLLATE "C";
 
-    INSERT INTO ingest_attempt (event_id, outcome, trigger, at, duration_ms, detail, trace)
-    SELECT id, outcome, trigger, at,
+    INSERT INTO ingest_attempt (stream, event_id, outcome, trigger, at, duration_ms, detail, trace)
+    SELECT stream, id, outcome, trigger, at,
         CASE WHEN stream = 'plans' AND outcome IN ('applied', 'handler_error') THEN 0.02 END,
         detail, CASE outcome WHEN 'handler_error' THEN E'Traceback (most recent call last):\\n' || detail ELSE '' END
     FROM (
@@ -110,7 +111,7 @@ _STATEMENTS = """
     SELECT stream, name, date_trunc('minute', at), count(*) FROM (
         SELECT stream, unnest(ARRAY['received', 'state:' || state]) AS name, at FROM arrival
         UNION ALL SELECT stream, 'received', at FROM arrival WHERE state = 'stale'
-        UNION ALL SELECT stream, outcome, at FROM ingest_attempt JOIN seed ON seed.id = event_id
+        UNION ALL SELECT stream, outcome, at FROM ingest_attempt_log
         UNION ALL SELECT stream, unnest(ARRAY['delivered@books', 'state:delivered@books']), owed_at FROM ingest_delivery
     ) AS changes GROUP BY 1, 2, 3;
     DROP VIEW arrival

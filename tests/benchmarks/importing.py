@@ -16,7 +16,7 @@ SIZES = {"small": 100e6, "large": 1e9}
 STREAMS = "".join(f'[streams.{name}]\nordering = "latest"\n{VERIFY}\n' for name in SIZES)
 _STORED = """
     SELECT count(*), sum(('x' || left(md5(body), 8))::bit(32)::int8)
-    FROM ingest_event JOIN ingest_payload ON event_id = id WHERE stream = %s AND state = 'pending'
+    FROM ingest_event JOIN ingest_payload ON event_id = id WHERE ingest_event.stream = %s AND state = 'pending'
 """
 # Through a small process, since a child's peak starts at its parent's.
 _PEAK = """

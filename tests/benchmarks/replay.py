@@ -15,8 +15,8 @@ _COPY = """
     SELECT id + {copy} * {last}, stream, '{copy}' || external_id, '{copy}' || aggregate_id, epoch, version, type,
         deleted, fingerprint, size + 2, occurred_at, received_at, processed_at, state, reason
     FROM ingest_event WHERE id <= {last};
-    INSERT INTO ingest_payload (event_id, headers, body)
-    SELECT event_id + {copy} * {last}, headers,
+    INSERT INTO ingest_payload (stream, event_id, headers, body)
+    SELECT stream, event_id + {copy} * {last}, headers,
         convert_to(replace(convert_from(body, 'UTF8'), 'id": "', 'id": "{copy}'), 'UTF8')
     FROM ingest_payload WHERE event_id <= {last};
     INSERT INTO ingest_projection (

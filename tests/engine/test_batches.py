@@ -124,7 +124,7 @@ def test_batch_loads_only_the_states_that_fit_and_takes_the_longest_waiting_firs
 def test_wake_up_that_is_put_off_still_comes(monkeypatch):
     asked = threading.Semaphore(0)
     monkeypatch.setattr(wake, "_behind_until", math.inf)
-    monkeypatch.setattr(wake, "now", asked.release)
+    monkeypatch.setattr(wake, "now", lambda *_: asked.release())
     for _ in range(2):
         wake.soon()
         assert asked.acquire(timeout=20)

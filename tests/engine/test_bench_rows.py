@@ -1,10 +1,13 @@
 from django.db import connection
 
 from ingest.models import Attempt, CounterDelta, Delivery, DeliveryAttempt, Event, Gap, InboxEntry, Payload, Projection
+from ingest.models.events import AttemptRow
 from ingest.store import counts
 from tests.benchmarks import console_data
 
 TABLES = [Attempt, DeliveryAttempt, Delivery, Gap, InboxEntry, Payload, Projection, Event]
+# Attempts are compared through their view.
+_NOT_LOADED = {"id", "idempotency_key", *(field.name for field in Event._meta.fields if "attempt_" in field.name)}
 
 
 def rows():
@@ -20,7 +23,7 @@ def rows():
 
     found = {
         model.__name__: sorted(
-            [(column, cell(column, value)) for column, value in row.items() if column != "id"]
+            [(column, cell(column, value)) for column, value in row.items() if column not in _NOT_LOADED]
             for row in model.objects.values()
         )
         for model in TABLES
@@ -42,7 +45,7 @@ def test_the_console_benchmark_loads_what_the_engine_would_write(inbox, tmp_path
     written = rows()
     assert counts.totals()["orders"]["dead"] == 1
 
-    for model in [*TABLES, CounterDelta]:
+    for model in [AttemptRow, *TABLES[1:], CounterDelta]:
         model.objects.all().delete()
     console_data.load(connection.connection, 1)
     for table, loaded in rows().items():

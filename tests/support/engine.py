@@ -14,7 +14,7 @@ from ingest.aggregates import gaps as gap_reports
 from ingest.apply import batches, deadlines
 from ingest.deadletters import letters
 from ingest.destinations import sender
-from ingest.destinations.transports.http import HttpCourier
+from ingest.destinations.transports.base import Transports
 from ingest.inbox.accept import accept
 from ingest.models import Delivery, Event
 from ingest.retention import sweep
@@ -90,12 +90,12 @@ class Stream:
 
     def deliver(self):
         """Send whatever is due now, and what that makes due, and wait for the answers."""
-        with HttpCourier() as courier:
+        with Transports() as transports:
             for destination in self.policy.destinations:
                 results, exchange = [], partial(sender.exchange, configuration(), destination.name)
                 # An exchange that claims nothing may still have queued a resend.
                 while claimed := exchange(results) or exchange([]):
-                    results = [answer.result() for answer in [courier.send(destination, one) for one in claimed]]
+                    results = [answer.result() for answer in [transports.send(destination, one) for one in claimed]]
 
     @property
     def deliveries(self):
