@@ -6,7 +6,7 @@ from ingest.models.alerts import Alert, Announcement, Notification, StaleCursor,
 from ingest.models.causes import Cause, CauseHour
 from ingest.models.decisions import AuditEntry, Erasure, OperatorDecision
 from ingest.models.deliveries import Delivery, DeliveryAttempt, Destination
-from ingest.models.events import Attempt, Event, InboxEntry, Payload
+from ingest.models.events import Attempt, AttemptRow, Event, InboxEntry, Payload
 from ingest.models.history import History
 from ingest.models.kafka import KafkaConsumer, KafkaPartition
 from ingest.models.letters import Letter
@@ -19,6 +19,7 @@ __all__ = [
     "Alert",
     "Announcement",
     "Attempt",
+    "AttemptRow",
     "AuditEntry",
     "Baseline",
     "Cause",
