@@ -13,6 +13,7 @@ from ingest.db import sql
 from ingest.destinations import outbox
 from ingest.erasure import traces
 from ingest.inbox import entries
+from ingest.models.events import AttemptRow
 from ingest.store import causes, counts, erased, locks, revisions
 from ingest.values.lifecycle import GapState, Reason, State
 
@@ -31,7 +32,7 @@ def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
     models.Destination.objects.filter(stream=stream).order_by("name").select_for_update().exists()
 
     changes: Counter[str] = Counter()
-    for state in events.order_by("pk").select_for_update().values_list("state", flat=True):
+    for state in locks.lock_events(events.values_list("state", flat=True)):
         changes.update({counts.in_state(State.DISCARDED): 1})
         changes[counts.in_state(state)] -= 1
     for letters in (events, deliveries):
@@ -44,9 +45,9 @@ def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
     replays.filter(pk__in=regrouping.values("replay")).update(digest=0, due_at=now)
     outbox.delete(stream, deliveries)
     models.Payload.objects.filter(event__in=events).update(body=b"", headers={})
-    models.Attempt.objects.filter(event__in=events).exclude(detail="", trace="").update(detail="", trace="")
+    AttemptRow.objects.filter(event__in=events).exclude(detail="", trace="").update(detail="", trace="")
     blank = {"version": None, "type": "", "fingerprint": None, "occurred_at": None, "size": 0, "retry_at": None}
-    unfiled = {"cause": None, "filed_at": None, "processed_at": now, "idempotency_key": None}
+    unfiled = {"cause": None, "filed_at": None, "processed_at": now, "idempotency_key": None, "attempt_detail": ""}
     emptied = events.update(state=State.DISCARDED, reason=Reason.ERASED, error=erased.ERROR, **blank, **unfiled)
     counts.add(stream, changes, now)
     # A redrive may have read another id than the one that its letter is in the inbox under.
@@ -85,7 +86,9 @@ def _unreadable(stream: str, own: Q) -> set[int]:
         pk__in=namesakes.values("event"), aggregate_id="", fingerprint=None, replaced_by=None
     )
     found = set(unplaced.values_list("pk", flat=True))
-    while originals := set(models.Event.objects.filter(replaced_by__in=events).values_list("pk", flat=True)):
+    while originals := set(
+        models.Event.objects.filter(state=State.DISCARDED, replaced_by__in=events).values_list("pk", flat=True)
+    ):
         found |= originals
         events = models.Event.objects.filter(pk__in=originals)
     return found

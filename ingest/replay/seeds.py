@@ -48,7 +48,7 @@ _FORGET = """
 _NEXT_EVENTS = """
     SELECT id FROM unnest(%(states)s::text[]) AS t(state), LATERAL (
         SELECT id FROM ingest_event
-        WHERE stream = %(stream)s AND state BETWEEN t.state AND t.state AND id > %(after)s::int8
+        WHERE stream = %(stream)s AND state BETWEEN t.state AND t.state AND id > %(after)s::int8 AND id > 0
         ORDER BY state, id LIMIT %(limit)s
     ) AS next
     ORDER BY id LIMIT %(limit)s

@@ -9,7 +9,7 @@ from django.utils import timezone
 from ingest.db import sql
 from ingest.destinations import outbox
 from ingest.models import Delivery, Event, Task
-from ingest.store import counts
+from ingest.store import counts, locks
 from ingest.store.moves import Overtaken
 from ingest.streams import Policy
 from ingest.values.lifecycle import Trigger
@@ -88,8 +88,7 @@ def being_corrected(stream: str, aggregate_ids: Collection[str]) -> set[str]:
 def remove(policy: Policy, states: Mapping[int, str]) -> None:
     """Raises `Overtaken` unless each event is still in the state given, fully delivered and needed by no correction."""
     stream = policy.name
-    locked = Event.objects.filter(pk__in=states).order_by("pk").select_for_update()
-    found = list(locked.values_list("pk", "state", "aggregate_id"))
+    found = locks.lock_events(Event.objects.filter(pk__in=states).values_list("pk", "state", "aggregate_id"))
     deliveries = Delivery.objects.filter(event__in=list(states), sends_state=False)
     if (
         {pk: state for pk, state, _ in found} != states

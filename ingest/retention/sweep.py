@@ -20,7 +20,7 @@ _SHORTEST_REST, _LONGEST_REST = timedelta(seconds=1), timedelta(hours=1)
 _OLDEST = """
     SELECT id, aggregate_id, received_at FROM unnest(ARRAY['applied', 'stale', 'discarded']) AS t(state), LATERAL (
         SELECT id, aggregate_id, received_at FROM ingest_event
-        WHERE stream = %(stream)s AND state BETWEEN t.state AND t.state AND id > %(after)s::int8
+        WHERE stream = %(stream)s AND state BETWEEN t.state AND t.state AND id > %(after)s::int8 AND id > 0
         ORDER BY state, id LIMIT %(limit)s
     ) AS oldest
     ORDER BY id LIMIT %(limit)s

@@ -95,8 +95,8 @@ def _move(policy: Policy, seen: Sequence[Event], today: dict[int, Reading]) -> N
     traces.lock_filters(name)  # `scrub` needs them, and they come first
     locks.keep_replays_still(name)
     locks.keep_workers_out(name, touched)
-    locked = Event.objects.filter(pk__in=[event.pk for event in seen]).order_by("pk").select_for_update()
-    events = [event for event in locked.exclude(reason=Reason.ERASED) if _differs(event, today[event.pk])]
+    locked = locks.lock_events(Event.objects.filter(pk__in=[event.pk for event in seen]).exclude(reason=Reason.ERASED))
+    events = [event for event in locked if _differs(event, today[event.pk])]
     moves = {(event.aggregate_id, today[event.pk].aggregate_id or event.aggregate_id) for event in events}
     for event in events:
         if event.fingerprint is None:
