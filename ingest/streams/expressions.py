@@ -6,9 +6,9 @@ from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
-from jmespath.functions import TYPES_MAP, Functions
 
 from ingest.streams import broker
+from ingest.streams.number_functions import NumberFunctions
 from ingest.values.errors import Invalid
 from ingest.values.exact_json import shorten, storable_text
 
@@ -19,22 +19,7 @@ UNEVALUATED = "cannot be evaluated"
 _CHAINS = {"subexpression", "index_expression", "pipe", "projection", "value_projection", "filter_projection"}
 
 
-class _ExactFunctions(Functions):
-    """JMESPath's functions tell types by class name, and do not know that a Decimal is a number."""
-
-    def _convert_to_jmespath_type(self, pyobject: str) -> str:
-        return "number" if pyobject == "Decimal" else TYPES_MAP.get(pyobject, "unknown")
-
-    def _get_allowed_pytypes(self, types: Any) -> Any:
-        allowed, subtypes = super()._get_allowed_pytypes(types)  # type: ignore[misc]
-        return _with_decimal(allowed), [_with_decimal(names) for names in subtypes]
-
-
-def _with_decimal(names: Any) -> list[str]:
-    return [*names, "Decimal"] if "float" in names else list(names)
-
-
-_OPTIONS = jmespath.Options(custom_functions=_ExactFunctions())
+_OPTIONS = jmespath.Options(custom_functions=NumberFunctions())
 
 
 class Expression:
