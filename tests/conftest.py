@@ -1,13 +1,18 @@
 import contextlib
 import os
 
+import hypothesis
 import pytest
-from hypothesis.internal.conjecture import providers
 
 from tests.support.engine import inbox, prune, wait  # noqa: F401
 from tests.support.receiver import receiver  # noqa: F401
 from tests.support.service import Service
 from tests.support.stopwatch import stopwatch  # noqa: F401
+
+# Hypothesis also draws constants from the modules that earlier tests imported, so a seed alone may not repeat a
+# failure. The blob that it prints does.
+hypothesis.settings.register_profile("inorder", print_blob=True)
+hypothesis.settings.load_profile("inorder")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -29,12 +34,6 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def quick_passwords(settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-
-
-@pytest.fixture(autouse=True)
-def steady_examples(monkeypatch):
-    """Hypothesis would also draw from the constants of whichever modules earlier tests have imported."""
-    monkeypatch.setattr(providers, "_get_local_constants", providers.Constants)
 
 
 @pytest.fixture(scope="session")
