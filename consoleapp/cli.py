@@ -7,17 +7,17 @@ import signal
 import sys
 from collections.abc import Iterator
 from importlib.metadata import version
-from pathlib import Path
 
 import django
 import psycopg
-from django.core.management import execute_from_command_line, find_commands
+from django.core.management import execute_from_command_line
 from django.db import OperationalError
 
 from consoleapp.embedded import SetupError, servers
 from consoleapp.embedded.folder import DataFolder
 from consoleapp.embedded.scratch import throwaway
 from consoleapp.installed import APPS
+from consoleapp.management import catalog
 from consoleapp.serve import schema
 from ingest.db import requirements
 
@@ -40,6 +40,9 @@ def main() -> None:
     if arguments in (["--version"], ["version"]):
         print(version("inorder"))
         return
+    if arguments in ([], ["help"], ["-h"], ["--help"]):
+        print(catalog.listing(program(), catalog.commands_of("consoleapp") | catalog.commands_of("ingest")))
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Commands quote users' text, which the locale may not be able to spell.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -47,7 +50,7 @@ def main() -> None:
     # Leaving by an exception lets the embedded servers stop before this process has gone.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        with surroundings(arguments):
+        with servers_for(arguments):
             execute_from_command_line([program(), *arguments])
     except SetupError as error:
         sys.exit(str(error))
@@ -60,9 +63,9 @@ def main() -> None:
 
 
 @contextlib.contextmanager
-def surroundings(arguments: list[str]) -> Iterator[None]:
+def servers_for(arguments: list[str]) -> Iterator[None]:
     """Set the environment that the settings will read, and run the servers that it names."""
-    command = arguments[0] if arguments else "help"
+    command = arguments[0]
     if command in SERVERLESS or {"-h", "--help", "--version"} & set(arguments) or not exists(command):
         yield
     elif command in THROWAWAY:
@@ -95,5 +98,4 @@ def program() -> str:
 
 
 def exists(command: str) -> bool:
-    folders = [Path(entry, *app.split("."), "management") for app in ["django.core", *APPS] for entry in sys.path]
-    return any(command in find_commands(str(folder)) for folder in folders if folder.is_dir())
+    return any(command in catalog.commands_of(app) for app in ["django.core", *APPS])

@@ -1,26 +1,31 @@
 import argparse
 import sys
-from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
-from django.core.management import call_command, find_commands, load_command_class
+from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-import ingest
-from consoleapp.hosting import activate, grant
+from consoleapp.management import catalog
+from ingest.db import sessions
 from ingest.management.checked import check_database
-from ingest.store import sessions
 
-# The site's other commands are about its own servers and settings.
-_CONSOLES = ("baseline", "discard", "fixtures", "import", "letters", "policies", "redrive", "rehearse", "replay")
-_APP_OF = dict.fromkeys(_CONSOLES, "consoleapp")
-_APP_OF |= dict.fromkeys(find_commands(str(Path(ingest.__file__).with_name("management"))), "ingest")
-_OWN = {"activate": activate.Command, "grant": grant.Command}
+# The console's other commands are about Inorder's own servers and settings.
+_FROM_CONSOLE = catalog.commands_of("consoleapp") & {
+    *("baseline", "discard", "fixtures", "import", "letters", "policies"),
+    *("redrive", "rehearse", "remove_stream", "replay"),
+}
+MODULES = {
+    **{name: f"consoleapp.hosting.{name}" for name in ("activate", "grant")},
+    **{name: f"consoleapp.management.commands.{name}" for name in _FROM_CONSOLE},
+    **{name: f"ingest.management.commands.{name}" for name in catalog.commands_of("ingest")},
+}
 _NEED_NO_DATABASE = {"fixtures", "policies", "rehearse", "test_alerts"}
 
 
 def _command(name: str) -> BaseCommand:
-    return _OWN[name]() if name in _OWN else load_command_class(_APP_OF[name], name)
+    command: BaseCommand = resolve_name(f"{MODULES[name]}:Command")()
+    return command
 
 
 def _check(name: str, arguments: list[str]) -> None:
@@ -29,15 +34,17 @@ def _check(name: str, arguments: list[str]) -> None:
 
 
 class Command(BaseCommand):
-    help = "Runs one of Inorder's commands. Each has its own --help."
+    help = "Runs one of Inorder's commands. With none, it lists them."
     requires_system_checks = ()
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("name", choices=sorted({*_OWN, *_APP_OF}))
+        parser.add_argument("name", nargs="?", default="help", choices=["help", *sorted(MODULES)])
         parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="...")
 
     def run_from_argv(self, argv: list[str]) -> None:
-        if argv[2:] and argv[2] in {*_OWN, *_APP_OF}:
+        if argv[2:] in (["-h"], ["--help"]):
+            self.handle(name="help", rest=[])
+        elif argv[2:] and argv[2] in MODULES:
             # The process is Inorder's own.
             sessions.begin()
             try:
@@ -50,5 +57,10 @@ class Command(BaseCommand):
 
     def handle(self, *, name: str, rest: list[str], **options: Any) -> None:
         """For `call_command`, which expects an exception and no exit."""
-        _check(name, rest)
-        call_command(_command(name), *rest, stdout=options.get("stdout"), stderr=options.get("stderr"))
+        if name != "help":
+            _check(name, rest)
+            call_command(_command(name), *rest, stdout=options.get("stdout"), stderr=options.get("stderr"))
+        elif rest and rest[0] in MODULES:
+            self.stdout.write(_command(rest[0]).create_parser("manage.py inorder", rest[0]).format_help())
+        else:
+            self.stdout.write(catalog.listing("manage.py inorder", MODULES))
