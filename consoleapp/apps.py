@@ -10,7 +10,7 @@ class ConsoleConfig(GuestConfig):
 
     def ready(self) -> None:
         from consoleapp.access import sessions
-        from consoleapp.access.checks import check_first_token
+        from consoleapp.access.tokens import check_first_token
         from consoleapp.hosting.checks import check_database, check_deployed_database, check_host
 
         user_logged_in.connect(sessions.stamp)

@@ -13,14 +13,14 @@ ASSETS = _package if (_package / "templates").is_dir() else _package.parent
 INORDER_OWN_SITE = True
 
 MIDDLEWARE = [
-    "consoleapp.access.middleware.senders_go_straight_through",
+    "consoleapp.access.middleware.intake_shortcut",
     "consoleapp.access.proxy.https_for_public_names",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
-    "consoleapp.access.sizes.FormsAreLimited",
+    "consoleapp.access.sizes.FormSizeLimit",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "consoleapp.access.middleware.RoleRequired",

@@ -41,19 +41,19 @@ def page(view: View) -> View:
             raise Http404  # no name holds one, and PostgreSQL would refuse to look
         return refusal or view(request, **arguments)
 
-    return _on_our_terms(csrf_protect(guarded))
+    return _isolated(csrf_protect(guarded))
 
 
 def call(view: View) -> View:
     """It checks its token itself, so a host's LoginRequiredMiddleware must let it through."""
-    return login_not_required(_on_our_terms(view))
+    return login_not_required(_isolated(view))
 
 
-def _on_our_terms(view: View) -> View:
+def _isolated(view: View) -> View:
     """In UTC and English, under our Content-Security-Policy, and with each action committing by itself."""
 
     @wraps(view)
-    def settled(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+    def isolated(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         with timezone.override(UTC), translation.override("en"):
             response = view(request, **arguments)
         response.headers.setdefault("Content-Security-Policy", _POLICY)
@@ -62,4 +62,4 @@ def _on_our_terms(view: View) -> View:
             add_never_cache_headers(response)
         return response
 
-    return non_atomic_requests(settled)
+    return non_atomic_requests(isolated)

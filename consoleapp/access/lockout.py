@@ -1,17 +1,19 @@
 """Whose wrong passwords count together. A browser that has signed in keeps a device cookie, as OWASP describes.
 
-Its tries are counted apart from strangers', who behind an unlisted proxy all share its address.
+Its tries are counted apart from unknown browsers', which behind an unlisted proxy all share its address.
 """
 
+import hmac
 from collections.abc import Callable
 from datetime import timedelta
+from hashlib import sha256
 from typing import Any
 
 from django.apps import apps
+from django.conf import settings
 from django.contrib.auth import SESSION_KEY
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponseBase
-from django.utils.crypto import salted_hmac
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 DEVICE_COOKIE_LASTS = timedelta(days=365)
@@ -56,4 +58,5 @@ def _cookie(name: str) -> str:
 
 
 def _short_hash(text: str) -> str:
-    return salted_hmac("inorder.device", text, algorithm="sha256").hexdigest()[:24]
+    key = sha256(f"inorder.device{settings.SECRET_KEY}".encode()).digest()
+    return hmac.new(key, text.encode(), sha256).hexdigest()[:24]

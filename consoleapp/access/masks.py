@@ -21,7 +21,7 @@ from ingest.values.errors import Invalid
 
 MASKED = "[masked]"
 NOT_KEPT = "[not kept]"
-ADMINS_ONLY = "[only an admin sees it, until this event is settled]"
+ADMINS_ONLY = "[only an admin sees it, until this event is isolated]"
 NOT_SHOWN = "[hidden: not in keep_headers]"
 HIDDEN = "[hidden: it may hold masked values, which only an admin sees]"
 # The reasons and outcomes whose words Inorder makes of ids and versions alone.

@@ -18,7 +18,7 @@ Handler = Callable[[HttpRequest], HttpResponseBase]
 PROBES = ("/healthz", "/readyz")
 
 
-def senders_go_straight_through(get_response: Handler) -> Handler:
+def intake_shortcut(get_response: Handler) -> Handler:
     """Intake and the probes check access themselves, and skip sessions, CSRF and the Host check."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
@@ -35,7 +35,7 @@ def senders_go_straight_through(get_response: Handler) -> Handler:
 
 
 class RoleRequired(MiddlewareMixin):
-    """Closes any view of Inorder's own site that `guarding` has not wrapped, and refuses before other middleware."""
+    """Closes any view of Inorder's own site that `guards` has not wrapped, and refuses before other middleware."""
 
     def process_view(self, request: HttpRequest, view: Any, args: Any, kwargs: Any) -> HttpResponse | None:
         if not _is_guarded(request) or not getattr(view, "login_required", True):

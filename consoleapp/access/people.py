@@ -30,7 +30,7 @@ def everyone() -> QuerySet[Any]:
     return model._default_manager.filter(known).select_related("inorder_member").order_by(model.USERNAME_FIELD)
 
 
-def namesakes(name: str) -> QuerySet[Any]:
+def with_name(name: str) -> QuerySet[Any]:
     """The accounts that have this name, in any case."""
     model = get_user_model()
     return model._default_manager.filter(**{f"{model.USERNAME_FIELD}__iexact": model.normalize_username(name)})
@@ -44,7 +44,7 @@ def named(name: str) -> Any:
     exact = model._default_manager.filter(**{model.USERNAME_FIELD: name}).first()
     if exact or is_hosted():
         return exact
-    return found[0] if len(found := list(namesakes(name)[:2])) == 1 else None
+    return found[0] if len(found := list(with_name(name)[:2])) == 1 else None
 
 
 def describe(user: Any) -> dict[str, Any]:
@@ -59,15 +59,15 @@ def creation_form() -> Any:
     return modelform_factory(model, BaseUserCreationForm, fields=[model.USERNAME_FIELD])
 
 
-def take_turns() -> None:
-    """Or two admins could each remove the other, and two browsers could each make the first admin."""
+def lock_accounts() -> None:
+    """Without the lock, two admins could each remove the other, and two browsers could each make the first admin."""
     sql.lock("access")
 
 
 @transaction.atomic
 def add(name: str, password: str, role: Role, actor: str, note: str = "") -> Any:
     """A user whom the site already has only gets the role, and keeps their password."""
-    take_turns()
+    lock_accounts()
     model = get_user_model()
     if not is_storable(name + password):
         raise BadRequest("A name or password must not hold NUL.")
@@ -78,7 +78,7 @@ def add(name: str, password: str, role: Role, actor: str, note: str = "") -> Any
             raise BadRequest(f"{name} already has an account here. Leave the password empty to give it a role.")
     elif is_hosted():
         raise BadRequest(f"This site has no account named {name}. Accounts are made outside the console.")
-    elif other := namesakes(name).first():
+    elif other := with_name(name).first():
         raise Conflict(f"There is already a user named {other.get_username()}.")
     else:
         form = creation_form()({model.USERNAME_FIELD: name, "password1": password, "password2": password})
@@ -154,7 +154,7 @@ def find(pk: str) -> Any:
 @contextmanager
 def _changing(pk: str) -> Iterator[tuple[Any, Member]]:
     with transaction.atomic():
-        take_turns()
+        lock_accounts()
         user = find(pk)
         member, was_admin = membership(user), role_of_user(user) == Role.ADMIN
         assert member

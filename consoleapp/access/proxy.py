@@ -1,17 +1,17 @@
 """Behind a TLS proxy: who the client is, and where plain HTTP is allowed."""
 
+import re
 from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
-from django.http.request import split_domain_port, validate_host
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """Each trusted proxy vouches for the last address in X-Forwarded-For. The client wrote those before it."""
+    """Each trusted proxy added the last address in X-Forwarded-For. The client wrote those before it."""
     client, claims = _address(request.META.get("REMOTE_ADDR", "")), request.headers.get("X-Forwarded-For", "")
     for claim in reversed(claims.split(",")):
         if not (client and any(client in proxies for proxies in settings.INORDER_PROXIES) and _address(claim)):
@@ -24,9 +24,9 @@ def https_for_public_names(get_response: Handler) -> Handler:
     """Django's redirect and secure cookies are all or nothing, and would break plain HTTP on loopback."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        name = split_domain_port(request.get_host())[0]
+        name = re.sub(r"\.?(:\d+)?$", "", request.get_host().lower())
         is_local = name == "localhost" or bool((address := _address(name)) and address.is_loopback)
-        if not (request.is_secure() or is_local) and validate_host(name, settings.INORDER_HOSTS):
+        if not (request.is_secure() or is_local) and _is_public(name):
             return HttpResponseRedirect(f"https://{request.get_host()}{request.get_full_path()}", preserve_request=True)
         response = get_response(request)
         if is_local:  # it would hold for every other site on this machine
@@ -37,6 +37,12 @@ def https_for_public_names(get_response: Handler) -> Handler:
         return response
 
     return middleware
+
+
+def _is_public(name: str) -> bool:
+    """INORDER_HOSTS takes the patterns of ALLOWED_HOSTS: `*`, and a leading dot for a domain with its subdomains."""
+    patterns = [pattern.lower() for pattern in settings.INORDER_HOSTS]
+    return any(one in ("*", name) or (one.startswith(".") and f".{name}".endswith(one)) for one in patterns)
 
 
 def _address(text: str) -> IPv4Address | IPv6Address | None:

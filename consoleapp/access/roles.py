@@ -18,7 +18,7 @@ class Caller:
     # As the audit log names them.
     name: str
     role: Role | None
-    # The person who answers for it, if there is one.
+    # The signed-in user or the token's owner, if there is one.
     user: Any = None
 
 

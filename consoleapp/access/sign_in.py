@@ -67,7 +67,7 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 @transaction.atomic
 def first_admin(request: HttpRequest, token: str) -> HttpResponse:
-    people.take_turns()
+    people.lock_accounts()
     if not links.may_make_first_admin(token):
         return _dead_link(request)
     form = people.creation_form()(request.POST or None)

@@ -1,6 +1,6 @@
 """Refuses a form that is too large before Django reads any of it.
 
-Django limits only the fields that are no files. Its CSRF check would write a stranger's file of any size to disk.
+Django limits only the fields that are not files. Its CSRF check would write anyone's file of any size to disk.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from consoleapp.hosting.templates import render
 from ingest.values.bodies import MAX_BYTES
 
 
-class FormsAreLimited(MiddlewareMixin):
+class FormSizeLimit(MiddlewareMixin):
     def process_view(self, request: HttpRequest, view: Any, args: Any, kwargs: Any) -> HttpResponse | None:
         match, most = request.resolver_match, most_for(request.path_info)
         # The API checks the token first, and then answers in JSON.

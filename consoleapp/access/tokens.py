@@ -3,12 +3,13 @@
 import secrets
 from datetime import timedelta
 from hashlib import sha256
+from typing import Any
 
 from django.conf import settings
+from django.core import checks
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
-from django.utils.crypto import constant_time_compare
 
 from consoleapp.access import people
 from consoleapp.access.roles import Caller, role_of_user
@@ -17,6 +18,7 @@ from ingest import audit
 from ingest.values.errors import BadRequest, Conflict, NotFound
 
 LONGEST_NAME = 100
+SHORTEST_TOKEN = 24
 # So that busy callers do not all queue on one row.
 _NOTE_USE_EVERY = timedelta(minutes=1)
 
@@ -27,8 +29,8 @@ def in_use() -> QuerySet[Token]:
 
 @transaction.atomic
 def create(name: str, role: Role, by: Caller, note: str = "") -> tuple[Token, str]:
-    """Gives the token and its secret. It belongs to whoever answers for the caller."""
-    people.take_turns()
+    """Gives the token and its secret. Its owner is the caller, or the owner of the caller's token."""
+    people.lock_accounts()
     name, secret = name.strip(), f"inorder_{secrets.token_urlsafe(32)}"
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
         raise BadRequest(f"Give the token a name of one line, at most {LONGEST_NAME} characters long.")
@@ -50,7 +52,9 @@ def revoke(pk: int, actor: str, note: str = "") -> None:
 
 
 def caller_with(secret: str) -> Caller | None:
-    if (first := getattr(settings, "INORDER_API_TOKEN", "")) and constant_time_compare(secret, first):
+    if (first := getattr(settings, "INORDER_API_TOKEN", "")) and secrets.compare_digest(
+        secret.encode(), first.encode()
+    ):
         return Caller("INORDER_API_TOKEN", Role.ADMIN)
     token = in_use().filter(digest=_digest(secret)).first()
     if token is None or (role := role_now(token)) is None:
@@ -64,6 +68,14 @@ def role_now(token: Token) -> Role | None:
     """Never more than its owner's."""
     limit = role_of_user(token.owner) if token.owner else Role.ADMIN
     return limit and min(Role(token.role), limit, key=lambda role: role.rank)
+
+
+def check_first_token(**options: Any) -> list[checks.Warning]:
+    """For `check --deploy`."""
+    if 0 < len(getattr(settings, "INORDER_API_TOKEN", "") or "") < SHORTEST_TOKEN:
+        problem = f"INORDER_API_TOKEN acts as an admin, and has fewer than {SHORTEST_TOKEN} characters."
+        return [checks.Warning(problem, hint="Make one with `openssl rand -hex 24`.", id="inorder.W001")]
+    return []
 
 
 def _digest(secret: str) -> str:

@@ -25,7 +25,7 @@ class Command(createsuperuser.Command):
 
 
 def _refuse_namesake(instance: Any, **signal: Any) -> None:
-    if other := people.namesakes(instance.get_username()).first():
+    if other := people.with_name(instance.get_username()).first():
         raise CommandError(f"There is already a user named {other.get_username()}.")
 
 
