@@ -1,4 +1,4 @@
-"""The demo: a small billing company's streams (`sample/`), a faulty `receiver`, a `story` and everyday `traffic`."""
+"""The demo: a small billing company's streams (`sample/`), a faulty `receiver`, `scenarios` and everyday `traffic`."""
 
 import base64
 import logging
@@ -10,15 +10,15 @@ from urllib.request import getproxies
 from django.conf import settings
 from django.db import connection
 
-from consoleapp.demo import story, traffic
+from consoleapp.demo import scenarios, traffic
+from consoleapp.demo.client import Client
 from consoleapp.demo.receiver import Receiver
-from consoleapp.demo.stage import Stage
 from consoleapp.serve.address import Address
 
 log = logging.getLogger(__name__)
 
 
-def set_stage(address: Address) -> Stage:
+def prepare(address: Address) -> Client:
     """Put the sample files where the streams file belongs: by now, in a scratch folder."""
     folder, receiver = settings.INORDER_STREAMS.parent, Receiver(address.url)
     for file in (Path(__file__).parent / "sample").glob("[a-z]*.*"):
@@ -29,18 +29,18 @@ def set_stage(address: Address) -> Stage:
     # A proxy could not reach the receiver.
     os.environ["no_proxy"] = f"127.0.0.1,{getproxies().get('no', '')}"
     receiver.start()
-    return Stage(address, token, folder, receiver.url)
+    return Client(address, token, folder, receiver.url)
 
 
-def play(stage: Stage) -> None:
-    everyday = traffic.Traffic(stage)
+def run(client: Client) -> None:
+    everyday = traffic.Traffic(client)
     try:
-        everyday.open_the_books()
-        for scene in story.SCENES:
-            scene(stage)
+        everyday.send_history()
+        for scenario in scenarios.SCENARIOS:
+            scenario(client)
     except TimeoutError as error:
-        log.error("The story stopped: %s", error)
+        log.error("The demo's scenarios stopped: %s", error)
     finally:
         connection.close()
-    stage.say("Everyday traffic goes on: some of it late, some of it twice.")
+    client.say("Everyday traffic goes on: some of it late, some of it twice.")
     everyday.run()

@@ -1,9 +1,10 @@
-"""The far end of the demo's destinations: a web server on loopback with faults, and a button that mends them."""
+"""The receiver behind the demo's destinations: a web server on loopback with faults, and a button that fixes them."""
 
 import itertools
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 PICKY_ABOUT = "acct_umbrella"
@@ -27,12 +28,15 @@ _NEXT_STEPS = (
 )
 
 
-class Receiver(ThreadingHTTPServer):
+class Receiver(ThreadingTCPServer):
+    """Not an HTTPServer, which looks up its own name when it starts. That can take half a minute on macOS."""
+
+    daemon_threads = True
     request_queue_size = 128
 
     def __init__(self, console_url: str) -> None:
         super().__init__(("127.0.0.1", 0), _Request)
-        self.url, self.console_url = f"http://127.0.0.1:{self.server_port}", console_url
+        self.url, self.console_url = f"http://127.0.0.1:{self.server_address[1]}", console_url
         self.is_fixed = False
         self._crm_requests = itertools.count(1)
 
@@ -52,9 +56,9 @@ class Receiver(ThreadingHTTPServer):
 
     def page(self) -> str:
         if self.is_fixed:
-            words = {"condition": "mended", "points": _NEXT_STEPS, "action": "break", "button": "Break it again"}
+            words = {"condition": "fixed", "points": _NEXT_STEPS, "action": "break", "button": "Break it again"}
         else:
-            words = {"condition": "faulty", "points": _FAULTS, "action": "mend", "button": "Mend it"}
+            words = {"condition": "faulty", "points": _FAULTS, "action": "fix", "button": "Fix it"}
         return _PAGE.format(console=self.console_url, **words)
 
 
@@ -66,12 +70,12 @@ class _Request(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.path in ("/mend", "/break"):
-            self.server.is_fixed = self.path == "/mend"
+        if self.path in ("/fix", "/break"):
+            self.server.is_fixed = self.path == "/fix"
             self._answer(303, "", {"Location": "/"})
         elif fault := self.server.fault(self.path, json.loads(body)):
             status, error = fault
-            text = json.dumps({"error": error, "demo": f"Mend this receiver at {self.server.url}"})
+            text = json.dumps({"error": error, "demo": f"Fix this receiver at {self.server.url}"})
             self._answer(status, text, {"Retry-After": "1"} if status == 429 else {})
         else:
             self._answer(200, '{"ok": true}', {})
@@ -85,4 +89,4 @@ class _Request(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The terminal is for the story."""
+        """The terminal is kept for the scenarios."""

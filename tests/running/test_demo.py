@@ -47,7 +47,7 @@ def test_story_is_true_and_ctrl_c_leaves_nothing(make_service, tmp_path):
     eventually(lambda: "differ from live" in visitor.get(f"{site}/replays/1"))
     assert re.findall(r'id=(acct_\w+)"', visitor.page) == ["acct_stark", "acct_tyrell", "acct_wonka"]
 
-    assert "is mended" in visitor.get(f"{receiver}/mend", b"")
+    assert "is fixed" in visitor.get(f"{receiver}/fix", b"")
     visitor.get(rejected)
     visitor.post(f"{rejected}/redrive")
     visitor.post(f"{paused}/retry-now")

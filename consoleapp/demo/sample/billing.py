@@ -12,7 +12,7 @@ def post_entry(account: State | None, event: Any) -> State:
     account = account or {"balance_usd": 0, "entries": 0}
     dollars = round(event.data["amount"] * exchange_rate(event.data["currency"]), 2)
     # The story's bug: until its fix is "deployed", a refund is booked as one more charge.
-    if event.type == "refund.issued" and Path(__file__).with_name("refunds.mended").exists():
+    if event.type == "refund.issued" and Path(__file__).with_name("refunds.fixed").exists():
         dollars = -dollars
     return {"balance_usd": account["balance_usd"] + dollars, "entries": account["entries"] + 1}
 

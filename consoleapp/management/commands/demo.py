@@ -21,22 +21,22 @@ class Command(BaseCommand):
         parser.add_argument("--port", type=port_number, help=f"Default: {DEFAULT_PORT}, or a free one if that is busy.")
 
     def handle(self, *, port: int | None, **options: Any) -> None:
-        stage = demo.set_stage(Address.resolve("127.0.0.1", port or free_port()))
+        client = demo.prepare(Address.resolve("127.0.0.1", port or free_port()))
 
         def begin() -> None:
             users = get_user_model().objects
             user = users.first() or users.create_superuser("demo")
-            stage.say("Inorder's demo is running. Ctrl-C stops it and removes its data.\n")
-            stage.say(f"Sign in:  {stage.link(sign_in_path(user))}\n")
-            stage.say(f"For the curl command on a stream's page:  export DEMO_TOKEN={stage.token}\n")
-            threading.Thread(target=demo.play, args=[stage], daemon=True).start()
+            client.say("Inorder's demo is running. Ctrl-C stops it and removes its data.\n")
+            client.say(f"Sign in:  {client.link(sign_in_path(user))}\n")
+            client.say(f"For the curl command on a stream's page:  export DEMO_TOKEN={client.token}\n")
+            threading.Thread(target=demo.run, args=[client], daemon=True).start()
 
-        serve(Plan(stage.address, workers=1), on_ready=begin, reloads=False)  # closing its terminal ends it
+        serve(Plan(client.address, workers=1), on_ready=begin, reloads=False)  # closing its terminal ends it
 
 
 def free_port() -> int:
     try:
-        Address.resolve("127.0.0.1", DEFAULT_PORT).listen(patience=0).close()
+        Address.resolve("127.0.0.1", DEFAULT_PORT).listen(wait_seconds=0).close()
     except SetupError:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             return int(probe.getsockname()[1])

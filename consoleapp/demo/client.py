@@ -1,4 +1,4 @@
-"""What a scene can do: send events through the real intake, wait for their fate, and tell of it."""
+"""The demo's sender: it posts events to the real intake, waits for their outcome, and prints what happened."""
 
 import contextlib
 import http.client
@@ -31,7 +31,7 @@ def event(aggregate: str, version: int, type: str, *, seconds_ago: float = 0, **
 
 
 @dataclass(frozen=True)
-class Stage:
+class Client:
     address: Address
     token: str
     folder: Path
@@ -57,17 +57,17 @@ class Stage:
     def link(self, path: str) -> str:
         return self.address.url + path
 
-    def tell(self, text: str, path: str) -> None:
+    def report(self, text: str, path: str) -> None:
         self.say(f"{textwrap.fill(text, 100, initial_indent='* ', subsequent_indent='  ')}\n  {self.link(path)}")
 
     def say(self, text: str) -> None:
         print(text, flush=True)
 
 
-def wait_for(read: Callable[[], T | None], complaint: str) -> T:
+def wait_for(read: Callable[[], T | None], problem: str) -> T:
     deadline = time.monotonic() + 60
     while not (found := read()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"{complaint} within a minute.")
+            raise TimeoutError(f"{problem} within a minute.")
         time.sleep(0.1)
     return found

@@ -1,10 +1,10 @@
-"""The scenes. Each sends its events, waits until what it is about to say is true, and says it."""
+"""The scenarios. Each sends its events, waits until what it is about to say is true, and says it."""
 
 import json
 from datetime import UTC, datetime, timedelta
 
+from consoleapp.demo.client import Body, Client, event, wait_for
 from consoleapp.demo.receiver import PICKY_ABOUT
-from consoleapp.demo.stage import Body, Stage, event, wait_for
 from ingest.models import Alert, Cause, Delivery, DeliveryAttempt, Destination
 
 SWEDISH_ACCOUNTS = 120
@@ -15,78 +15,80 @@ def entry(account: str, number: int, amount: float, currency: str = "USD") -> Bo
     return event(account, number, kind, seconds_ago=60 - number, amount=amount, currency=currency)
 
 
-def add_rate(stage: Stage, currency: str, rate: str) -> None:
-    rates, draft = stage.folder / "rates.json", stage.folder / "rates.new"
+def add_rate(client: Client, currency: str, rate: str) -> None:
+    rates, draft = client.folder / "rates.json", client.folder / "rates.new"
     draft.write_text(json.dumps(json.loads(rates.read_text()) | {currency: rate}))
     draft.replace(rates)
 
 
-def late_event_loses(stage: Stage) -> None:
+def late_event_loses(client: Client) -> None:
     pro = event("sub_acme", 6, "subscription.updated", seconds_ago=90, customer="Acme", plan="pro", seats=25)
     starter = event("sub_acme", 7, "subscription.updated", seconds_ago=30, customer="Acme", plan="starter", seats=5)
-    stage.send("subscriptions", starter)
-    stage.until("subscriptions", starter, "applied")
-    stage.send("subscriptions", pro)
-    stage.until("subscriptions", pro, "stale")
-    stage.tell(
+    client.send("subscriptions", starter)
+    client.until("subscriptions", starter, "applied")
+    client.send("subscriptions", pro)
+    client.until("subscriptions", pro, "stale")
+    client.report(
         'Acme went from "pro" to "starter", but "pro" arrived last. It lost: Acme is on "starter".',
         "/streams/subscriptions/aggregate?id=sub_acme",
     )
 
 
-def duplicates_count_once(stage: Stage) -> None:
+def duplicates_count_once(client: Client) -> None:
     usage = event("meter_acme", 1, "usage.recorded", metric="api_calls", quantity=1200)
     for _ in range(3):
-        stage.send("usage", usage)
-    key = stage.until("usage", usage, "applied")
-    stage.tell("One report of 1,200 API calls came three times. It was counted once.", f"/events/{key}")
+        client.send("usage", usage)
+    key = client.until("usage", usage, "applied")
+    client.report("One report of 1,200 API calls came three times. It was counted once.", f"/events/{key}")
 
 
-def gap_fills(stage: Stage) -> None:
+def gap_fills(client: Client) -> None:
     first, late, early = (entry("acct_globex", n, amount) for n, amount in enumerate([490, -490, 120.5], start=1))
-    stage.send("ledger", first, early)
-    stage.until("ledger", early, "parked")
-    stage.send("ledger", late)
-    key = stage.until("ledger", early, "applied")
-    stage.tell("Globex's ledger entry 3 came before entry 2. It waited, and both applied in order.", f"/events/{key}")
+    client.send("ledger", first, early)
+    client.until("ledger", early, "parked")
+    client.send("ledger", late)
+    key = client.until("ledger", early, "applied")
+    client.report(
+        "Globex's ledger entry 3 came before entry 2. It waited, and both applied in order.", f"/events/{key}"
+    )
 
 
-def gap_stays_open(stage: Stage) -> None:
+def gap_stays_open(client: Client) -> None:
     entries = [entry("acct_initech", n, amount) for n, amount in [(1, 990), (2, -990), (4, 75), (5, 18.25)]]
-    stage.send("ledger", *entries)
-    stage.until("ledger", entries[-1], "parked")
-    stage.tell(
+    client.send("ledger", *entries)
+    client.until("ledger", entries[-1], "parked")
+    client.report(
         "Initech's entry 3 will never come. Entries 4 and 5 are parked, and no other account waits. "
         "Skip the gap, or see them become dead letters in five minutes.",
         "/parked",
     )
 
 
-def failure_awaits_a_redrive(stage: Stage) -> None:
+def failure_awaits_a_redrive(client: Client) -> None:
     francs = entry("acct_helvetia", 2, 840, "CHF")
-    stage.send("ledger", entry("acct_helvetia", 1, 200, "EUR"), francs, entry("acct_helvetia", 3, -200, "EUR"))
-    key = stage.until("ledger", francs, "dead")
-    add_rate(stage, "CHF", "1.12")
-    stage.tell(
+    client.send("ledger", entry("acct_helvetia", 1, 200, "EUR"), francs, entry("acct_helvetia", 3, -200, "EUR"))
+    key = client.until("ledger", francs, "dead")
+    add_rate(client, "CHF", "1.12")
+    client.report(
         "Helvetia's entry 2 is in francs, for which the projector had no rate. It is a dead letter, and holds "
         "entry 3. The rate has now been added: redrive it, and both apply.",
         f"/dead-letters/{key}",
     )
 
 
-def many_fail_of_one_cause(stage: Stage) -> None:
-    stage.send("ledger", *(entry(f"acct_nordic_{n:03}", 1, 249 + 10 * n, "SEK") for n in range(SWEDISH_ACCOUNTS)))
+def many_fail_of_one_cause(client: Client) -> None:
+    client.send("ledger", *(entry(f"acct_nordic_{n:03}", 1, 249 + 10 * n, "SEK") for n in range(SWEDISH_ACCOUNTS)))
     group = Cause.objects.filter(pattern__contains="SEK", count=SWEDISH_ACCOUNTS).values_list("pk", flat=True)
     key = wait_for(group.first, "the entries in kronor did not all fail")
-    add_rate(stage, "SEK", "0.095")
-    stage.tell(
+    add_rate(client, "SEK", "0.095")
+    client.report(
         f"The launch in Sweden came before its exchange rate: {SWEDISH_ACCOUNTS} dead letters with one cause. "
         "That rate has been added too. Redrive the group: you see a preview first, and a sample is tried.",
         f"/dead-letters?cause={key}",
     )
 
 
-def tie_needs_a_choice(stage: Stage) -> None:
+def tie_needs_a_choice(client: Client) -> None:
     now = datetime.now(UTC).replace(microsecond=0)
 
     def invoice(id: str, status: str, seconds_ago: int, paid: int) -> Body:
@@ -102,72 +104,72 @@ def tie_needs_a_choice(stage: Stage) -> None:
         invoice("evt_4Tz1", "paid", 20, 4900),
         invoice("evt_9Hc5", "open", 20, 0),
     ):
-        stage.send("invoices", body)
-        stage.until("invoices", body, "applied")
+        client.send("invoices", body)
+        client.until("invoices", body, "applied")
     wait_for(Alert.objects.filter(kind=Alert.Kind.TIE).exists, "the tie raised no alert")
-    stage.tell(
+    client.report(
         'Hooli\'s invoice was opened and paid within one second, so both events have the same version. "open" won '
         'by its id alone, which raised an alert. Choose "paid".',
         "/streams/invoices/aggregate?id=inv_hooli",
     )
 
 
-def bug_is_found_by_replay(stage: Stage) -> None:
+def bug_is_found_by_replay(client: Client) -> None:
     for account, charged, refunded in [("acct_stark", 1200, 200), ("acct_tyrell", 480, 480), ("acct_wonka", 95, 15.5)]:
         refund = entry(account, 2, refunded) | {"type": "refund.issued"}
-        stage.send("ledger", entry(account, 1, charged), refund)
-        stage.until("ledger", refund, "applied")
-    (stage.folder / "refunds.mended").touch()
-    stage.tell(
-        "The ledger's projector booked refunds as charges, and nothing failed. The code is mended, but which "
+        client.send("ledger", entry(account, 1, charged), refund)
+        client.until("ledger", refund, "applied")
+    (client.folder / "refunds.fixed").touch()
+    client.report(
+        "The ledger's projector booked refunds as charges, and nothing failed. The code is fixed, but which "
         "balances are wrong? Replay the ledger, read the differences, and promote it. Nothing is sent.",
         "/replays/new?stream=ledger",
     )
 
 
-def producer_starts_again(stage: Stage) -> None:
+def producer_starts_again(client: Client) -> None:
     def plan(version: int, seconds_ago: int, name: str, seats: int) -> Body:
         data: Body = {"customer": "Wayne", "plan": name, "seats": seats}
         return event("sub_wayne", version, "subscription.updated", seconds_ago=seconds_ago, **data)
 
     for body, state in [(plan(41, 7200, "team", 12), "applied"), (reset := plan(1, 60, "pro", 30), "dead")]:
-        stage.send("subscriptions", body)
-        stage.until("subscriptions", body, state)
-    stage.send("subscriptions", held := plan(2, 20, "pro", 45))
-    stage.until("subscriptions", held, "parked")
-    stage.tell(
+        client.send("subscriptions", body)
+        client.until("subscriptions", body, state)
+    client.send("subscriptions", held := plan(2, 20, "pro", 45))
+    client.until("subscriptions", held, "parked")
+    client.report(
         "Wayne's subscription moved to a new billing system, which counts from 1 again. Its upgrade would have lost "
         "to version 41 in silence. It was caught instead: accept the reset.",
-        f"/dead-letters/{stage.until('subscriptions', reset, 'dead')}",
+        f"/dead-letters/{client.until('subscriptions', reset, 'dead')}",
     )
 
 
-def flaky_receiver_is_retried(stage: Stage) -> None:
+def flaky_receiver_is_retried(client: Client) -> None:
     for outcome in ("rate_limited", "destination_not_found", "delivered"):
         wait_for(DeliveryAttempt.objects.filter(destination="crm", outcome=outcome).exists, f"crm had no {outcome}")
-    stage.tell("The CRM now and then answers 429 or 404. Inorder waits, and tries again.", "/destinations/crm")
+    client.report("The CRM now and then answers 429 or 404. Inorder waits, and tries again.", "/destinations/crm")
 
 
-def expired_token_pauses(stage: Stage) -> None:
+def expired_token_pauses(client: Client) -> None:
     wait_for(Destination.objects.filter(name="warehouse", paused="automatic").exists, "warehouse did not pause")
-    stage.tell(
+    client.report(
         "The warehouse's token has expired. The destination paused itself, so its backlog spends no retries.",
         "/destinations/warehouse",
     )
 
 
-def rejection_holds_its_account(stage: Stage) -> None:
-    stage.send("ledger", entry(PICKY_ABOUT, 1, 310), entry(PICKY_ABOUT, 2, -310))
+def rejection_holds_its_account(client: Client) -> None:
+    client.send("ledger", entry(PICKY_ABOUT, 1, 310), entry(PICKY_ABOUT, 2, -310))
     dead = Delivery.objects.filter(aggregate_id=PICKY_ABOUT, state="dead").values_list("pk", flat=True)
     key = wait_for(dead.first, "books did not reject Umbrella's entry")
-    stage.tell(
+    client.report(
         "The books rejected Umbrella's entry 1. That delivery is a dead letter, and holds entry 2.",
         f"/dead-letters/{key}",
     )
-    stage.say(f"\nMend the receiver, then redrive that letter and see the warehouse resume:  {stage.receiver_url}\n")
+    client.say(f"\nMend the receiver, then redrive that letter and see the warehouse resume:  {client.receiver_url}\n")
 
 
-SCENES = [
+SCENARIOS = [
     late_event_loses,
     duplicates_count_once,
     gap_fills,
