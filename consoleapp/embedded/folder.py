@@ -25,7 +25,10 @@ class DataFolder:
 
     @property
     def short_path(self) -> Path:
-        """The folder, or a link to it if its own path would not fit in a socket's address or a URL."""
+        """The folder, or a link to it if its own path would not fit in a socket's address or a URL.
+
+        An address holds 104 bytes on macOS, and PostgreSQL's socket adds 23 to this path.
+        """
         if re.fullmatch(r"[\w./-]{1,70}", str(self.path), re.ASCII):
             return self.path
         return Path("/tmp", f"inorder-{os.geteuid()}-{hashlib.sha256(bytes(self.path)).hexdigest()[:16]}")

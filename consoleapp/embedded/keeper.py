@@ -5,13 +5,14 @@ It belongs to no command, so `serve` can stop or be killed while an import goes 
 
 import os
 import signal
+import subprocess
 import sys
 import time
 from functools import partial
 from io import FileIO
 from pathlib import Path
 
-from consoleapp.embedded import locks, postgres, redis
+from consoleapp.embedded import locks, postgres
 from consoleapp.embedded.folder import DataFolder
 from consoleapp.serve import processes
 
@@ -25,20 +26,35 @@ def keep(folder: DataFolder, own_lock: FileIO) -> None:
             # Once taken, the lock makes a new command wait until the servers have stopped.
             while not stopping and not locks.try_exclusive(users) and folder.lock("users").exists():
                 folder.make_short_path()  # a cleaner of /tmp may have removed it
-                for name, server in (("postgres", postgres), ("redis", redis)):
+                for name, start_server in (("postgres", postgres.start), ("redis", start_redis)):
                     request = folder.path / "run" / f"{name}.wanted"
                     if name not in servers and request.is_symlink():
-                        start = partial(server.start, folder, request.readlink())
+                        start = partial(start_server, folder, request.readlink())
                         # To both, SIGINT means a clean stop that does not wait for clients.
                         servers[name] = processes.Child(name, start, signal.SIGINT, signal.SIGINT)
                 for child in servers.values():
-                    child.tend()
+                    child.supervise()
                 time.sleep(0.1 if len(servers) < 2 else 0.25)
         finally:
             processes.stop(servers.values(), seconds=60)
             folder.remove_short_path()
             locks.write_pid(own_lock, None)
             own_lock.close()
+
+
+def start_redis(folder: DataFolder, program: Path) -> subprocess.Popen[bytes] | None:
+    """It carries only wake-ups, so it keeps nothing on disk."""
+    home = folder.path / "redis"
+    home.mkdir(0o700, exist_ok=True)
+    with locks.open_lock(folder.lock("redis")) as lock, folder.log("redis").open("ab") as log:
+        if not locks.try_exclusive(lock):
+            return None
+        command = [str(program), "--port", "0", "--unixsocket", "socket", "--save", "", "--loglevel", "warning"]
+        command += ["--hz", "2"]  # its own timer has little to do here, and is most of what it costs when idle
+        options = {"cwd": home, "env": {"LC_ALL": "C"}, "pass_fds": [lock.fileno()]}
+        process = processes.spawn(command, stdout=log, stderr=log, **options)
+        locks.write_pid(lock, process.pid)
+        return process
 
 
 if __name__ == "__main__":

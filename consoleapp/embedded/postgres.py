@@ -53,10 +53,12 @@ def prepare(folder: DataFolder) -> Path:
 
 
 def create_cluster(folder: DataFolder, binaries: Path) -> None:
-    draft = folder.path / "postgres" / "cluster.new"  # renamed when whole, so an interrupted start leaves no wreck
+    draft = (
+        folder.path / "postgres" / "cluster.new"
+    )  # renamed when whole, so an interrupted start leaves no half cluster
     shutil.rmtree(draft, ignore_errors=True)
-    letters = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
-    initdb = ["--username=inorder", "--auth=trust", "--encoding=UTF8", "--locale=C", f"--lc-ctype={letters}"]
+    ctype = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
+    initdb = ["--username=inorder", "--auth=trust", "--encoding=UTF8", "--locale=C", f"--lc-ctype={ctype}"]
     with as_owner(folder) as (home, options):
         where = ["-D", f"{home}/{draft.name}"]
         try:
@@ -70,6 +72,8 @@ def create_cluster(folder: DataFolder, binaries: Path) -> None:
             ) from None
     with (draft / "postgresql.conf").open("a") as settings:
         settings.write(TUNING)
+        if sys.platform == "darwin":  # its plain fsync leaves a commit in the drive's cache
+            settings.write("wal_sync_method = fsync_writethrough\n")
     draft.rename(draft.with_name("cluster"))
 
 
@@ -81,7 +85,7 @@ def start(folder: DataFolder, binaries: Path) -> subprocess.Popen[bytes] | None:
         forget_dead_server(folder, locks.read_pid(lock))
         with as_owner(folder, lock.fileno()) as (home, options), folder.log("postgres").open("ab") as log:
             command = [str(binaries / "postgres"), "-D", f"{home}/cluster", "-k", home, "-h", "", "-p", "5432"]
-            # Tells a data folder that was put back from a copy of its files, since all else in it went back too.
+            # The inode changes when the folder is restored from a copy of its files, which nothing inside it shows.
             inode = (folder.path / "postgres" / "cluster").stat().st_ino
             command += ["-c", f"inorder.cluster_inode={inode}"]
             process = spawn(command, stdout=log, stderr=log, **options)
@@ -102,12 +106,13 @@ def forget_dead_server(folder: DataFolder, pid: int | None) -> None:
 def as_owner(folder: DataFolder, *inherited: int) -> Iterator[tuple[str, dict[str, Any]]]:
     """The path by which PostgreSQL reaches its folder, and the subprocess options to run it with."""
     home = folder.short_path / "postgres"
+    # On macOS the server exits at start-up unless LC_ALL is set.
     options: dict[str, Any] = {"cwd": "/", "env": {"PATH": os.defpath, "LC_ALL": "C"}, "pass_fds": inherited}
     if os.geteuid() != 0:
         yield str(home), options
         return
-    # PostgreSQL refuses root, and its user may be shut out of the folders above. An open descriptor
-    # lets it into its own folder with no change to theirs.
+    # PostgreSQL refuses root, and its user may be shut out of the folders above. On Linux an open descriptor
+    # lets it into its own folder with no change to theirs. Elsewhere those folders must be open to it.
     descriptor = os.open(home, os.O_RDONLY)
     try:
         owner = os.fstat(descriptor)

@@ -18,7 +18,14 @@ from consoleapp.embedded.locks import open_lock
 
 OLDEST_POSTGRES = 15
 FETCHED_POSTGRES = 17
-POSTGRES_PLACES = ["usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql@*/bin"]
+# None of these puts itself on PATH.
+POSTGRES_PLACES = [
+    "usr/lib/postgresql/*/bin",  # Debian
+    "usr/pgsql-*/bin",  # Red Hat
+    "opt/homebrew/opt/postgresql@*/bin",  # Homebrew on Apple silicon
+    "usr/local/opt/postgresql@*/bin",  # Homebrew on Intel
+    "Applications/Postgres.app/Contents/Versions/*/bin",
+]
 
 
 def postgres(major: int | None, data: Path) -> Path:
@@ -51,7 +58,8 @@ def postgres(major: int | None, data: Path) -> Path:
 
 def how_to_upgrade(major: int) -> str:
     return (
-        f"Install PostgreSQL {major} beside any other (sudo apt install postgresql-{major}), and it runs as before.\n"
+        f"Install PostgreSQL {major} beside any other (sudo apt install postgresql-{major}, or "
+        f"brew install postgresql@{major}), and it runs as before.\n"
         "To upgrade it then: run `inorder backup FILE` while nothing else runs, move `postgres/` out of the data "
         "folder, and run `inorder restore FILE`, which uses the newest PostgreSQL."
     )
@@ -66,8 +74,13 @@ def redis() -> Path:
     return find() or obtain(find, debian_redis, "redis-server", "*")
 
 
+def postgres_folders(root: Path = Path("/")) -> list[Path]:
+    """Where PostgreSQL's programs may be, apart from PATH."""
+    return [*finished("postgresql*"), *(folder for place in POSTGRES_PLACES for folder in root.glob(place))]
+
+
 def installed_postgres() -> dict[int, Path]:
-    folders = [*finished("postgresql*"), *(folder for place in POSTGRES_PLACES for folder in Path("/").glob(place))]
+    folders = postgres_folders()
     if initdb := shutil.which("initdb"):
         folders.append(Path(initdb).resolve().parent)
     if bindir := output("pg_config", "--bindir"):

@@ -21,7 +21,7 @@ NO_REDIS = "none"
 
 @contextlib.contextmanager
 def running() -> Iterator[Callable[[], None]]:
-    """Set DATABASE_URL and REDIS_URL for the block. What it gives, called now and then, replaces a killed keeper."""
+    """Sets DATABASE_URL and REDIS_URL in the block. Gives a function that restarts the keeper if it has died."""
     own_postgres, own_redis = not os.environ.get("DATABASE_URL"), not os.environ.get("REDIS_URL")
     if not (own_postgres or own_redis):
         yield lambda: None
@@ -72,7 +72,7 @@ class Embedded:
                     urls["REDIS_URL"] = self.folder.redis_url
                 except SetupError as error:
                     print(
-                        f"Going on without Redis, so events are applied more slowly. It is not available: {error}\n"
+                        f"Going on without Redis, so new events wait a little longer. It is not available: {error}\n"
                         "Install it (sudo apt install redis-server, or brew install redis), or set REDIS_URL.",
                         file=sys.stderr,
                     )

@@ -51,10 +51,10 @@ class Address:
     def url(self) -> str:
         return f"http://{self.host}:{self.port}"
 
-    def listen(self, patience: float = 2.0) -> socket.socket:
+    def listen(self, wait_seconds: float = 2.0) -> socket.socket:
         """The one socket that all web processes accept from."""
         family = socket.AF_INET if self.ip.version == 4 else socket.AF_INET6
-        deadline = time.monotonic() + patience  # the web server of a killed `serve` takes a moment to go
+        deadline = time.monotonic() + wait_seconds  # the web server of a killed `serve` takes a moment to go
         while True:
             try:
                 return socket.create_server((str(self.ip), self.port), family=family, backlog=BACKLOG)

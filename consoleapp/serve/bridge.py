@@ -75,7 +75,7 @@ async def _receive_body(environ: dict[str, Any], receive: Receive) -> None:
 
 
 def _environ(scope: Scope) -> dict[str, Any]:
-    # X_Forwarded_Proto would pass for the header that a proxy vouches for.
+    # X_Forwarded_Proto would pass for the X-Forwarded-Proto that a trusted proxy sets.
     headers = {name: value for name, value in headers_of(scope).items() if "_" not in name}
     return {f"HTTP_{name.upper().replace('-', '_')}": value for name, value in headers.items()} | {
         "CONTENT_LENGTH": headers.get("content-length", ""),

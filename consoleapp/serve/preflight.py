@@ -1,9 +1,7 @@
-"""Tries new settings for a reload. In a fresh process: the user's code may have changed, and may hang or crash."""
+"""Checks the streams file before a reload, in a fresh process: the user's code may have changed, and may crash."""
 
-import contextlib
 import json
 import os
-import signal
 import sys
 import tempfile
 import time
@@ -15,53 +13,51 @@ from django.db import Error as DatabaseError
 from consoleapp.embedded import SetupError
 from consoleapp.serve import schema
 from consoleapp.serve.children import PYTHON, reading
-from consoleapp.serve.processes import spawn
+from consoleapp.serve.processes import kill_group, spawn
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 class Preflight:
     def __init__(self, snapshot: Path, activates: bool) -> None:
-        self.snapshot, self._deadline = snapshot, time.monotonic() + PATIENCE_SECONDS
-        self._verdict = tempfile.TemporaryFile(dir=snapshot.parent)  # noqa: SIM115
+        self.snapshot, self._deadline = snapshot, time.monotonic() + TIMEOUT_SECONDS
+        self._result = tempfile.TemporaryFile(dir=snapshot.parent)  # noqa: SIM115
         command = [
             *PYTHON,
             "consoleapp.serve.preflight",
-            str(self._verdict.fileno()),
+            str(self._result.fileno()),
             "activate" if activates else "try",
         ]
-        self._process = spawn(command, env=reading(snapshot), pass_fds=[self._verdict.fileno()])
+        self._process = spawn(command, env=reading(snapshot), pass_fds=[self._result.fileno()])
 
     def is_over(self) -> bool:
         return self._process.poll() is not None or time.monotonic() > self._deadline
 
-    def conclude(self) -> bool:
-        """Ends the trial, and gives whether a stream reads Kafka. Raises SetupError if the settings did not pass."""
+    def finish(self) -> bool:
+        """Whether any stream has a source to consume. Raises SetupError if the settings did not pass."""
         status = self._process.poll()
-        self._verdict.seek(0)
-        verdict = json.loads(self._verdict.read() or "{}")
-        self.abandon()
-        if "kafka" in verdict:
-            return bool(verdict["kafka"])
-        ending = f"took over {PATIENCE_SECONDS} s" if status is None else f"ended its process with status {status}"
-        raise SetupError(verdict.get("problem", f"Loading the streams file and its code {ending}."))
+        self._result.seek(0)
+        result = json.loads(self._result.read() or "{}")
+        self.cancel()
+        if "consumes" in result:
+            return bool(result["consumes"])
+        ending = f"took over {TIMEOUT_SECONDS} s" if status is None else f"ended its process with status {status}"
+        raise SetupError(result.get("problem", f"Loading the streams file and its code {ending}."))
 
-    def abandon(self) -> None:
+    def cancel(self) -> None:
         if self._process.poll() is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
-        self._verdict.close()
+            kill_group(self._process)
+        self._result.close()
 
 
-def judge(activates: bool) -> dict[str, object]:
+def check(activates: bool) -> dict[str, object]:
     from ingest.activation import activate
-    from ingest.sources.kafka import client as kafka
+    from ingest.sources import consumers
     from ingest.streams import ConfigError, configuration
 
     try:
         policies = configuration().streams.values()
-        kafka.check(policies)
+        consumers.check(policies)
         if lack := schema.lack(policies=not activates):
             return {"problem": f"{lack} Run `inorder migrate` first."}
         if activates:
@@ -70,9 +66,9 @@ def judge(activates: bool) -> dict[str, object]:
         return {"problem": str(error)}
     except DatabaseError as error:
         return {"problem": f"Cannot use PostgreSQL: {error}"}
-    return {"kafka": any(policy.kafka for policy in policies)}
+    return {"consumes": any(policy.source for policy in policies)}
 
 
 if __name__ == "__main__":
     django.setup()
-    os.write(int(sys.argv[1]), json.dumps(judge(sys.argv[2] == "activate")).encode())
+    os.write(int(sys.argv[1]), json.dumps(check(sys.argv[2] == "activate")).encode())

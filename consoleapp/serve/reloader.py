@@ -25,23 +25,24 @@ def take_snapshot() -> Path:
     try:
         return folder.make_copy(settings.INORDER_STREAMS)
     except OSError as error:
-        load(settings.INORDER_STREAMS)  # it has the words for a file that cannot be read
+        load(settings.INORDER_STREAMS)  # raises a ConfigError if it is the streams file that cannot be read
         raise SetupError(f"Cannot write to the data folder {folder.path}: {error.strerror}.") from None
 
 
 class Reloader:
-    def __init__(self, plan: Plan, listeners: list[socket.socket], snapshot: Path, reads_kafka: bool) -> None:
+    def __init__(self, plan: Plan, listeners: list[socket.socket], snapshot: Path, consumes: bool) -> None:
         self.plan, self.listeners = plan, listeners
-        self.current = Generation(plan, listeners, snapshot, reads_kafka)
+        self.current = Generation(plan, listeners, snapshot, consumes)
         self.is_reload_wanted = False
         self._preflight: Preflight | None = None
-        # Web processes that serve until their successors can, and processes that were asked to stop.
-        self._outgoing: list[processes.Child] = []
-        self._leaving: list[tuple[processes.Child, float]] = []
-        self._is_news = False
+        # These go on serving until the new web processes have loaded.
+        self._old_web: list[processes.Child] = []
+        # Each with the time at which it is killed.
+        self._stopping: list[tuple[processes.Child, float]] = []
+        self._is_reloading = False
         self._record = ReloadRecord(plan.address.url)
 
-    def tend(self) -> None:
+    def supervise(self) -> None:
         try:
             self._reload()
         except (SetupError, ConfigError) as error:
@@ -49,24 +50,24 @@ class Reloader:
             log.error("Not reloaded; the old streams, secrets and code stay in use. %s", str(error))
             self._record.refused(str(error))
         for child in self.current.children:
-            if status := child.tend():
+            if status := child.supervise():
                 cause = f"signal {-status}" if status < 0 else f"status {status}"
                 log.warning("The %s ended with %s; starting another.", child.name, cause)
         if self.current.is_serving():
-            self._dismiss(self._outgoing)
-            self._outgoing = []
-        self._leaving = [(child, deadline) for child, deadline in self._leaving if not child.has_left(deadline)]
-        if self._is_news and not (self._outgoing or self._leaving):
-            self._is_news = False
+            self._terminate(self._old_web)
+            self._old_web = []
+        self._stopping = [(child, deadline) for child, deadline in self._stopping if not child.has_stopped(deadline)]
+        if self._is_reloading and not (self._old_web or self._stopping):
+            self._is_reloading = False
             log.info("Reloaded %s, its secrets and its code.", settings.INORDER_STREAMS)
 
     def stop(self) -> None:
         if self._preflight:
-            self._preflight.abandon()
-        for listener in self.listeners:  # or new connections would wait in them for nobody
+            self._preflight.cancel()
+        for listener in self.listeners:  # or new connections would wait with no process to accept them
             listener.close()
-        leaving = [child for child, _ in self._leaving]
-        processes.stop([*self.current.children, *self._outgoing, *leaving], GRACE_SECONDS)
+        stopping = [child for child, _ in self._stopping]
+        processes.stop([*self.current.children, *self._old_web, *stopping], GRACE_SECONDS)
         self.current.close()
 
     def _reload(self) -> None:
@@ -76,14 +77,14 @@ class Reloader:
                 self._preflight = Preflight(take_snapshot(), activates=bool(self.plan.workers))
         elif self._preflight.is_over():
             preflight, self._preflight, old = self._preflight, None, self.current
-            self.current = Generation(self.plan, self.listeners, preflight.snapshot, reads_kafka=preflight.conclude())
-            self._outgoing += old.web
-            self._dismiss(old.background)
+            self.current = Generation(self.plan, self.listeners, preflight.snapshot, preflight.finish())
+            self._old_web += old.web
+            self._terminate(old.background)
             old.close()
-            self._is_news = True
+            self._is_reloading = True
             self._record.reloaded()
 
-    def _dismiss(self, children: list[processes.Child]) -> None:
+    def _terminate(self, children: list[processes.Child]) -> None:
         for child in children:
-            child.ask_to_stop()
-            self._leaving.append((child, time.monotonic() + GRACE_SECONDS))
+            child.terminate()
+            self._stopping.append((child, time.monotonic() + GRACE_SECONDS))

@@ -15,7 +15,7 @@ from consoleapp.serve.reloader import Reloader, take_snapshot
 from ingest.activation import activate
 from ingest.db import outages
 from ingest.reports import health
-from ingest.sources.kafka import client as kafka
+from ingest.sources import consumers
 from ingest.streams import ConfigError, configuration
 
 
@@ -27,11 +27,11 @@ def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> Non
     try:
         snapshot = settings.INORDER_STREAMS_SNAPSHOT = take_snapshot()
         policies = configuration().streams.values()
-        kafka.check(policies)
+        consumers.check(policies)
         with (
             environment(INORDER_STREAMS=str(settings.INORDER_STREAMS), INORDER_SERVED_AT=plan.address.url),
             plan.address.listen() as listener,
-            servers.running() as tend_servers,
+            servers.running() as supervise_servers,
         ):
             if plan.workers:
                 schema.migrate()
@@ -43,14 +43,14 @@ def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> Non
                 listener = plan.address.listen()
             connection.close()
             listeners = [listener] * plan.web_processes
-            reloader = Reloader(plan, listeners, snapshot, any(policy.kafka for policy in policies))
-            supervise(reloader, tend_servers, on_ready, hangups)
+            reloader = Reloader(plan, listeners, snapshot, any(policy.source for policy in policies))
+            supervise(reloader, supervise_servers, on_ready, hangups)
     except ConfigError as error:
         raise SetupError(str(error)) from None
 
 
 def supervise(
-    reloader: Reloader, tend_servers: Callable[[], None], on_ready: Callable[[], None], hangups: list[int]
+    reloader: Reloader, supervise_servers: Callable[[], None], on_ready: Callable[[], None], hangups: list[int]
 ) -> None:
     stopping: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -62,17 +62,17 @@ def supervise(
             if hangups:
                 hangups.clear()
                 reloader.is_reload_wanted = True
-            tend_servers()
-            reloader.tend()
+            supervise_servers()
+            reloader.supervise()
             if not ready and reloader.current.is_serving() and reloader.plan.address.is_ready():
-                ready = _announced(on_ready)
+                ready = _announce(on_ready)
             time.sleep(0.2 if ready else 0.05)
     finally:
         reloader.stop()
 
 
-def _announced(on_ready: Callable[[], None]) -> bool:
-    """A database that goes away just now must not end the service."""
+def _announce(on_ready: Callable[[], None]) -> bool:
+    """False if the database is away just now, which must not end the service."""
     try:
         on_ready()
     except Error as error:

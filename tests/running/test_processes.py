@@ -16,7 +16,7 @@ def test_child_that_cannot_start_is_retried_at_once_and_then_ever_more_slowly(mo
 
     child = processes.Child("failing", start)
     while len(starts) < 11:
-        child.tend()
+        child.supervise()
         now += 0.25
     processes.stop([child], seconds=1)
     assert [later - earlier for earlier, later in pairwise(starts)] == [

@@ -40,8 +40,8 @@ class Command(BaseCommand):
         for name, policy in configuration().streams.items():
             if policy.verify:
                 lines.append(f"  Send events to  {address.url}/in/{name}")
-            if policy.kafka:
-                lines.append(f"  {name} reads the Kafka topic {policy.kafka.topic}")
+            if source := policy.source:
+                lines.append(f"  {name} reads the {source.title} {source.origin}")
         if embedded:
             lines.append(f"  Data is kept in {DataFolder.configured().path}")
         if has_console and not anyone_exists():
