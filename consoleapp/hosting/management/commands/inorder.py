@@ -7,8 +7,8 @@ from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from consoleapp.management import catalog
-from ingest.db import sessions
 from ingest.management.checked import check_database
+from ingest.store import sessions
 
 # The console's other commands are about Inorder's own servers and settings.
 _FROM_CONSOLE = catalog.commands_of("consoleapp") & {
