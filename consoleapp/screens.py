@@ -5,13 +5,10 @@ from django.urls import URLPattern, URLResolver, include, path
 from consoleapp.access import guards
 from consoleapp.alerts import views
 from consoleapp.overview import views as overview_views
-from consoleapp.parked import views as parked_views
-from consoleapp.search import views as search_views
 
 app_name = "console"
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", overview_views.overview, name="overview"),
-    path("search", search_views.search, name="search"),
     path("alerts", views.alerts, name="alerts"),
     path("alerts/group", views.group, name="alert-group"),
     path("alerts/detail", views.detail, name="alert-detail"),
@@ -22,10 +19,8 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("alerts/<int:pk>/accept-reset", views.accept_reset, name="accept-stale-reset"),
     path("alerts/<int:pk>/acknowledge", views.acknowledge, name="acknowledge"),
     path("alerts/<int:pk>/acknowledge-group", views.acknowledge_group, name="acknowledge-group"),
-    path("parked", parked_views.parked, name="parked"),
-    path("parked/<int:pk>/confirm-skip", parked_views.confirm_skip, name="confirm-skip"),
-    path("parked/<int:pk>/skip", parked_views.skip, name="skip"),
-    path("parked/missing.csv", parked_views.export, name="missing-ranges"),
+    path("", include("consoleapp.search.urls")),
+    path("", include("consoleapp.parked.urls")),
     path("", include("consoleapp.letters.urls")),
     path("", include("consoleapp.events.urls")),
     path("", include("consoleapp.operations.urls")),

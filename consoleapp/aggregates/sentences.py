@@ -9,13 +9,13 @@ from consoleapp.ui.words import counted, named_span, roughly
 from ingest.aggregates.gaps import GapReport
 from ingest.aggregates.history import position
 from ingest.aggregates.verdicts import MOST_COUNTED, AggregateVerdict, Condition, Emptiness
+from ingest.deadletters import reasons
 from ingest.models import Baseline, Event, OperatorDecision, Projection
 from ingest.ordering import partial
 from ingest.ordering.facts import Span
 from ingest.streams import Policy
 from ingest.values.exact_json import shorten
 from ingest.values.lifecycle import GapState, Staleness, State
-from ingest.values.lifecycle import Reason as Cause
 
 _NOT_YET = {
     State.DEAD: "is a dead letter",
@@ -31,7 +31,7 @@ _EMPTY = {
 _SPANS_NAMED = 3
 
 
-class Reason(NamedTuple):
+class Summary(NamedTuple):
     tone: str
     icon: str
     title: str
@@ -39,7 +39,7 @@ class Reason(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class Facts:
     policy: Policy | None
     projection: Projection | None
     winner: Event | None
@@ -54,7 +54,7 @@ class Standing:
     # The latest that was accepted.
     reset: OperatorDecision | None
     # A correction that an operator asked for could not be made.
-    has_failed_refold: bool
+    has_failed_rebuild: bool
     # The destinations to which one of its deliveries is dead.
     undelivered: Sequence[str]
 
@@ -73,118 +73,118 @@ class Standing:
         return [event for event in versioned if not self.winner or position(event) > position(self.winner)]
 
 
-def explain(standing: Standing) -> Reason:
-    reason, reset = _explain(standing), standing.reset
-    if notes := list(_failing(standing)):
-        reason = reason._replace(detail=" ".join([reason.detail, *notes]))
-    if standing.undelivered:
-        dead = f"It has a dead delivery to {' and to '.join(standing.undelivered)}."
-        reason = reason._replace(detail=f"{reason.detail} {dead}")
-    needs_attention = standing.verdict.failing or standing.has_failed_refold or standing.undelivered
-    if reason.tone in ("good", "quiet") and needs_attention:
-        reason = reason._replace(tone="warn", icon="alert")
-    elif reason.tone == "good" and standing.verdict.condition != Condition.SETTLED:
-        reason = reason._replace(tone="busy", icon="clock", detail=f"{reason.detail} More waits for a worker.")
-    if standing.baseline and standing.baseline.pruned:
-        which = "older events" if standing.baseline.version is None else f"events up to {standing.baseline_name}"
+def explain(facts: Facts) -> Summary:
+    summary, reset = _explain(facts), facts.reset
+    if notes := list(_failing(facts)):
+        summary = summary._replace(detail=" ".join([summary.detail, *notes]))
+    if facts.undelivered:
+        dead = f"It has a dead delivery to {' and to '.join(facts.undelivered)}."
+        summary = summary._replace(detail=f"{summary.detail} {dead}")
+    needs_attention = facts.verdict.failing or facts.has_failed_rebuild or facts.undelivered
+    if summary.tone in ("good", "quiet") and needs_attention:
+        summary = summary._replace(tone="warn", icon="alert")
+    elif summary.tone == "good" and facts.verdict.condition != Condition.SETTLED:
+        summary = summary._replace(tone="busy", icon="clock", detail=f"{summary.detail} More waits for a worker.")
+    if facts.baseline and facts.baseline.pruned:
+        which = "older events" if facts.baseline.version is None else f"events up to {facts.baseline_name}"
         removed = f"keep_for has removed its {which}, and their result is kept as its baseline."
-        reason = reason._replace(detail=f"{reason.detail} {removed}")
+        summary = summary._replace(detail=f"{summary.detail} {removed}")
     if reset is None or reset.boundary is None:
-        return reason
+        return summary
     accepted = f"{reset.actor} accepted a reset: epoch {reset.epoch + 1} began after {reset.boundary:%F %T} UTC."
-    return reason._replace(detail=f"{reason.detail} {accepted}")
+    return summary._replace(detail=f"{summary.detail} {accepted}")
 
 
-def _explain(standing: Standing) -> Reason:
-    policy, projection, winner = standing.policy, standing.projection, standing.winner
+def _explain(facts: Facts) -> Summary:
+    policy, projection, winner = facts.policy, facts.projection, facts.winner
     if policy is None:
-        return Reason("quiet", "refused", "Its stream is no longer in the streams file", "Nothing more is applied.")
+        return Summary("quiet", "refused", "Its stream is no longer in the streams file", "Nothing more is applied.")
     if not policy.projector_name:
-        return Reason("quiet", "stale", "This stream keeps no state", "Repeats are dropped; the rest is passed on.")
-    if standing.gap and (holder := standing.gap.gap.holder) and holder.reason == Cause.VERSION_RESET:
-        return _held_by_reset(standing.gap, holder)
-    emptiness = standing.verdict.emptiness
-    if policy.ordering == "sequence" and (standing.gap or not emptiness):
-        return _sequence(standing)
+        return Summary("quiet", "stale", "This stream keeps no state", "Repeats are dropped; the rest is passed on.")
+    if facts.gap and (holder := facts.gap.gap.holder) and holder.reason in reasons.IS_RESET:
+        return _held_by_reset(facts.gap, holder)
+    emptiness = facts.verdict.emptiness
+    if policy.ordering == "sequence" and (facts.gap or not emptiness):
+        return _sequence(facts)
     if emptiness:
-        return Reason("warn", "alert", "It has no state", " ".join([_EMPTY[emptiness], *_unapplied(standing)]))
+        return Summary("warn", "alert", "It has no state", " ".join([_EMPTY[emptiness], *_unapplied(facts)]))
     assert projection is not None
-    if policy.ordering == "latest" and winner is None and standing.baseline:
-        detail = " ".join(["No higher version has been applied, and those up to it are stale.", *_unapplied(standing)])
-        return Reason("good", "check", f"Its state is its baseline, at {standing.baseline_name}", detail)
+    if policy.ordering == "latest" and winner is None and facts.baseline:
+        detail = " ".join(["No higher version has been applied, and those up to it are stale.", *_unapplied(facts)])
+        return Summary("good", "check", f"Its state is its baseline, at {facts.baseline_name}", detail)
     if policy.ordering == "none" or winner is None:
         detail = "Order does not matter in this stream: each event went through the projector once, as it came."
-        return Reason("good", "check", "Its state is made from every applied event", detail)
-    return _latest(standing, policy, projection, winner)
+        return Summary("good", "check", "Its state is made from every applied event", detail)
+    return _latest(facts, policy, projection, winner)
 
 
-def _held_by_reset(report: GapReport, letter: Event) -> Reason:
+def _held_by_reset(report: GapReport, letter: Event) -> Summary:
     title = "It is held: its producer may have started counting again"
-    return Reason("bad", "alert", title, f"{letter.error} {_waiting(report, 'until that is settled')}")
+    return Summary("bad", "alert", title, f"{letter.error} {_waiting(report, 'until that is settled')}")
 
 
-def _latest(standing: Standing, policy: Policy, projection: Projection, winner: Event) -> Reason:
-    unapplied, name = list(_unapplied(standing)), standing.name(winner)
-    more = [*_deleted(projection), *_latecomers(standing, winner), *unapplied]
-    if policy.has_ties and standing.rivals:
-        tied = f"It shares the highest version, {name}, with {counted(len(standing.rivals), 'other event')}."
+def _latest(facts: Facts, policy: Policy, projection: Projection, winner: Event) -> Summary:
+    unapplied, name = list(_unapplied(facts)), facts.name(winner)
+    more = [*_deleted(projection), *_late_events(facts, winner), *unapplied]
+    if policy.has_ties and facts.rivals:
+        tied = f"It shares the highest version, {name}, with {counted(len(facts.rivals), 'other event')}."
         title = f"{shorten(winner.external_id)} won a tie{' by its id alone' * projection.tied}"
         tone, icon = ("warn", "alert") if projection.tied or unapplied else ("good", "check")
-        return Reason(tone, icon, title, " ".join([tied, _grounds(standing, policy, projection), *more]))
-    if standing.choice:
-        more.insert(0, f"{standing.choice.actor} chose it over another event of that version.")
+        return Summary(tone, icon, title, " ".join([tied, _grounds(facts, policy, projection), *more]))
+    if facts.choice:
+        more.insert(0, f"{facts.choice.actor} chose it over another event of that version.")
     title = f"{name} won: it is the highest version{' that could be applied' * bool(unapplied)}"
-    if _claimants(standing):
+    if _failing_at_current_version(facts):
         title = f"It stands at {name}, but another event claims that version"
     over = ", laid over lower versions' data where it is partial" * partial.is_used(policy)
     detail = " ".join([f"The state comes from event {shorten(winner.external_id)}{over}.", *more])
-    return Reason("warn", "alert", title, detail) if unapplied else Reason("good", "check", title, detail)
+    return Summary("warn", "alert", title, detail) if unapplied else Summary("good", "check", title, detail)
 
 
-def _grounds(standing: Standing, policy: Policy, projection: Projection) -> str:
+def _grounds(facts: Facts, policy: Policy, projection: Projection) -> str:
     if projection.tied:
         return "Their data differs and nothing ranks them, so the highest id won. That may be the wrong one."
-    if projection.deleted and not all(rival.deleted for rival in standing.rivals):
+    if projection.deleted and not all(rival.deleted for rival in facts.rivals):
         return "A delete always wins its tie."
-    if standing.choice:
-        return f"{standing.choice.actor} chose it."
+    if facts.choice:
+        return f"{facts.choice.actor} chose it."
     if rules := [*policy.tie_break, *[f"the rules of the {policy.preset} preset"] * bool(policy.preset_ties)]:
         return f"No event with other data ranks as high by {', then '.join(rules)}."
     return "They carry the same data, so it does not matter which."
 
 
-def _latecomers(standing: Standing, winner: Event) -> Iterator[str]:
-    late = [e for e in standing.nearby if e.reason == Staleness.OLDER and e.pk > winner.pk]
-    is_partial = standing.policy is not None and partial.is_used(standing.policy)
+def _late_events(facts: Facts, winner: Event) -> Iterator[str]:
+    late = [e for e in facts.nearby if e.reason == Staleness.OLDER and e.pk > winner.pk]
+    is_partial = facts.policy is not None and partial.is_used(facts.policy)
     effect = "could only add keys that were missing" if is_partial else "changed nothing"
     if len(late) == 1:
         delay = roughly(late[0].received_at - winner.received_at)
         after = "just after it" if delay == "0 s" else f"{delay} after it"
-        yield f"{standing.name(late[0])} arrived {after}, but is a lower version and {effect}."
+        yield f"{facts.name(late[0])} arrived {after}, but is a lower version and {effect}."
     elif late:
-        yield f"Lower versions arrived after it, up to {standing.name(late[-1])}, and {effect}."
+        yield f"Lower versions arrived after it, up to {facts.name(late[-1])}, and {effect}."
 
 
-def _unapplied(standing: Standing) -> Iterator[str]:
-    if waiting := [event for event in standing.higher if event.state in _NOT_YET]:
-        higher = "" if standing.verdict.emptiness else " is higher, but"
-        yield f"{standing.name(waiting[-1])}{higher} {_NOT_YET[State(waiting[-1].state)]}."
+def _unapplied(facts: Facts) -> Iterator[str]:
+    if waiting := [event for event in facts.higher if event.state in _NOT_YET]:
+        higher = "" if facts.verdict.emptiness else " is higher, but"
+        yield f"{facts.name(waiting[-1])}{higher} {_NOT_YET[State(waiting[-1].state)]}."
 
 
-def _claimants(standing: Standing) -> list[Event]:
+def _failing_at_current_version(facts: Facts) -> list[Event]:
     """The dead or retrying events of the current version."""
-    current = standing.winner and position(standing.winner)
-    return [event for event in standing.verdict.failing if event.version is not None and position(event) == current]
+    current = facts.winner and position(facts.winner)
+    return [event for event in facts.verdict.failing if event.version is not None and position(event) == current]
 
 
-def _failing(standing: Standing) -> Iterator[str]:
+def _failing(facts: Facts) -> Iterator[str]:
     """Of the dead and retrying events that no gap accounts for."""
-    holder_pk = standing.gap.gap.holder_id if standing.gap else None
-    failing = [one for one in standing.verdict.failing if one.pk != holder_pk and one.reason != Cause.GAP_TIMEOUT]
+    holder_pk = facts.gap.gap.holder_id if facts.gap else None
+    failing = [one for one in facts.verdict.failing if one.pk != holder_pk and one.reason not in reasons.WAITS_FOR_GAP]
     if len(failing) == 1:
         [event] = failing
         which = f"Event {shorten(event.external_id)}" if event.external_id else "An event"
-        which += f" ({standing.name(event)})" * (event.version is not None)
+        which += f" ({facts.name(event)})" * (event.version is not None)
         yield f"{which} is not in the state: it {_NOT_YET[State(event.state)]}."
     elif failing:
         amount = f"Over {MOST_COUNTED:,}" if len(failing) > MOST_COUNTED else f"{len(failing):,}"
@@ -197,36 +197,36 @@ def _deleted(projection: Projection) -> Iterator[str]:
         yield "That event deleted it. Its last data is kept, and only a higher version brings it back."
 
 
-def _sequence(standing: Standing) -> Reason:
-    report, winner = standing.gap, standing.winner
-    verdict = standing.verdict
+def _sequence(facts: Facts) -> Summary:
+    report, winner = facts.gap, facts.winner
+    verdict = facts.verdict
     which = "the remaining versions," if verdict.given_up or verdict.withdrawn else "every version"
-    done = [f"Its state is {which} up to {standing.name(winner)}, applied in order."] if winner else []
-    if baseline := standing.baseline_name:
-        then = f", then {which} up to {standing.name(winner)}, in order" if winner else ""
+    done = [f"Its state is {which} up to {facts.name(winner)}, applied in order."] if winner else []
+    if baseline := facts.baseline_name:
+        then = f", then {which} up to {facts.name(winner)}, in order" if winner else ""
         done = [f"Its state is its baseline at {baseline}{then}."]
     done += _left_out(verdict)
-    stands = f"It stands at {standing.name(winner)}" if winner else "It has no state yet"
+    stands = f"It stands at {facts.name(winner)}" if winner else "It has no state yet"
     stands = f"It stands at {baseline}" if baseline and not winner else stands
     if report and (holder := report.gap.holder):
         cause = f"event {shorten(holder.external_id)} {_NOT_YET.get(State(holder.state), 'is being decided')}"
-        return Reason("bad", "alert", f"{stands}: {cause}", " ".join([*done, _waiting(report, "until it is settled")]))
+        return Summary("bad", "alert", f"{stands}: {cause}", " ".join([*done, _waiting(report, "until it is settled")]))
     if report:
         versions = (report.gap.first, report.gap.last)
         title = f"{stands}: {named_span(versions)} {'is' if versions[0] == versions[1] else 'are'} missing"
         if report.gap.state == GapState.TIMED_OUT:
             after = "The gap has timed out, so what waited is now dead letters. They heal if it fills."
-            return Reason("bad", "cross", title, " ".join([*done, after]))
-        return Reason("warn", "pause", title, " ".join([*done, _waiting(report, "for the gap to fill")]))
-    if upcoming := [event for event in standing.higher if event.state in (State.DEAD, State.RETRYING, State.PENDING)]:
-        title = f"{stands}: {standing.name(upcoming[0])} {_NOT_YET[State(upcoming[0].state)]}"
-        return Reason("warn", "alert", title, " ".join(done))
+            return Summary("bad", "cross", title, " ".join([*done, after]))
+        return Summary("warn", "pause", title, " ".join([*done, _waiting(report, "for the gap to fill")]))
+    if upcoming := [event for event in facts.higher if event.state in (State.DEAD, State.RETRYING, State.PENDING)]:
+        title = f"{stands}: {facts.name(upcoming[0])} {_NOT_YET[State(upcoming[0].state)]}"
+        return Summary("warn", "alert", title, " ".join(done))
     if verdict.failing:
-        return Reason("warn", "alert", f"{stands}, and not all of its events are in its state", " ".join(done))
-    if standing.undelivered:
-        return Reason("warn", "alert", f"{stands}, but not all of it has been delivered", " ".join(done))
+        return Summary("warn", "alert", f"{stands}, and not all of its events are in its state", " ".join(done))
+    if facts.undelivered:
+        return Summary("warn", "alert", f"{stands}, but not all of it has been delivered", " ".join(done))
     waits = "nothing waits" if verdict.condition == Condition.SETTLED else "may be about to change"
-    return Reason("good", "check", f"{stands}, and {waits}", " ".join(done))
+    return Summary("good", "check", f"{stands}, and {waits}", " ".join(done))
 
 
 def _left_out(verdict: AggregateVerdict) -> Iterator[str]:

@@ -40,10 +40,10 @@ def data_of(policy: Policy, events: Sequence[Event], mask: Callable[[Any], Any])
 def entries(policy: Policy, events: Sequence[Event], data: dict[int, Any], current: Event | None) -> list[Entry]:
     """Highest version first. Only under `latest` does one replace another: two equal charges are two charges."""
     found: list[Entry] = []
-    standing: list[Event] = []
+    counted: list[Event] = []
     for event in orders.in_version_order(events, current):
         is_ordered = policy.ordering == "latest" and event.version is not None
-        lower = (one for one in reversed(standing) if position(one) < position(event))
+        lower = (one for one in reversed(counted) if position(one) < position(event))
         base = next(lower, None) if is_ordered else None
         before = data[base.pk] if base else differences.ABSENT
         difference = differences.between(before, data[event.pk]) if event.pk in data else None
@@ -51,7 +51,7 @@ def entries(policy: Policy, events: Sequence[Event], data: dict[int, Any], curre
         found.append(Entry(event, label, look, difference, orders.label_of(base, policy) if base else ""))
         counts = event.state not in (State.DEAD, State.DISCARDED) and event.reason not in _OUT
         if is_ordered and event.pk in data and (counts or event == current):
-            standing.append(event)
+            counted.append(event)
     return found[::-1]
 
 

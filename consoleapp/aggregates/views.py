@@ -1,38 +1,32 @@
 """One aggregate: its state, why it has that state, and how its events came."""
 
-from functools import partial
 from typing import Any
 
 from django.db.models import Q, TextField
 from django.db.models.functions import Cast, Left
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404
 from django.urls import reverse
-from django.views.decorators.http import require_POST
 
 from consoleapp.access.masks import HIDDEN, Mask
 from consoleapp.aggregates import orders, sentences, versions
-from consoleapp.destinations import sentences as destination_sentences
 from consoleapp.streams import stoppages
 from consoleapp.ui import payloads
-from consoleapp.ui.actions import act, latest_actions
-from consoleapp.ui.links import aggregate_url
+from consoleapp.ui.actions import latest_actions
 from consoleapp.ui.screens import Screen, screen
-from ingest.aggregates import corrections, gaps, missing, verdicts
+from ingest.aggregates import gaps, missing, verdicts
 from ingest.aggregates.history import MOST_DUPLICATES, History, Stretch, position, repeats
-from ingest.destinations import actions as recovery
 from ingest.models import (
     AuditEntry,
     Baseline,
     Delivery,
-    Destination,
     Erasure,
     Event,
     OperatorDecision,
     Projection,
     Task,
 )
-from ingest.operations import history as operation_history
+from ingest.operations.history import on_aggregate
 from ingest.ordering.facts import Span
 from ingest.streams import Policy, configuration
 from ingest.values import exact_json
@@ -58,8 +52,8 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
     stretch = history.around(position(winner) if winner else None) if _is_ordered(policy) else history.up_to(None)
     if not stretch.events and projection is None:
         raise Http404
-    failed_refold = _failed_refold(name, id)
-    standing = _standing(history, policy, projection, winner, stretch, failed_refold is not None)
+    failed_rebuild = _failed_rebuild(name, id)
+    facts = _facts(history, policy, projection, winner, stretch, failed_rebuild is not None)
     if last := screen.number("to"):
         stretch = history.up_to(get_object_or_404(history.events.exclude(version=None), pk=last))
     deliveries = history.deliveries(policy, stretch.events)
@@ -72,37 +66,19 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
         id=id,
         policy=policy,
         mask=mask,
-        standing=standing,
-        reason=sentences.explain(standing),
-        unusable=missing.unusable_events([standing.gap]).get(standing.gap.gap.pk) if standing.gap else None,
+        facts=facts,
+        summary=sentences.explain(facts),
+        unusable=missing.unusable_events([facts.gap]).get(facts.gap.gap.pk) if facts.gap else None,
         state=_state(projection, mask),
-        **_history(history, stretch, standing, mask),
+        **_history(history, stretch, facts, mask),
         deliveries=deliveries[:_DELIVERIES],
         resendable=[one for one in policy.destinations if one.send == "state" and one.wants(id)] if policy else [],
-        actions=operation_history.on_aggregate(name, id, [one.pk for one in (*stretch.events, *deliveries)]),
+        actions=on_aggregate(name, id, [one.pk for one in (*stretch.events, *deliveries)]),
         all_actions=reverse("console:audit", query={"stream": name, "aggregate_id": id}),
-        failed_refold=failed_refold,
+        failed_rebuild=failed_rebuild,
         stoppages=stoppages.among([name]) if policy else {},
         every=1 if is_busy else 5,
     )
-
-
-@require_POST
-def choose(request: HttpRequest, pk: int) -> HttpResponse:
-    event = get_object_or_404(Event, pk=pk)
-    outlook = stoppages.outlook(event.stream, f"The state is being rebuilt from {event.external_id}.")
-    act(request, corrections.choose, pk, f"Chosen. {outlook}")
-    return redirect(aggregate_url(event.stream, event.aggregate_id))
-
-
-@require_POST
-def resend(request: HttpRequest, name: str) -> HttpResponse:
-    row, id = get_object_or_404(Destination, name=name), exact_json.storable_text(request.POST.get("id", ""))
-    its_aggregate = partial(recovery.resend_state, aggregate_id=id)
-    act(
-        request, its_aggregate, name, lambda _: f"Its state is queued for {name}. {destination_sentences.outlook(name)}"
-    )
-    return redirect(aggregate_url(row.stream, id))
 
 
 def aggregate_id(request: HttpRequest) -> str:
@@ -113,7 +89,7 @@ def aggregate_id(request: HttpRequest) -> str:
     return id
 
 
-def _failed_refold(stream: str, id: str) -> AuditEntry | None:
+def _failed_rebuild(stream: str, id: str) -> AuditEntry | None:
     """The latest, unless someone has tried again since."""
     entries = AuditEntry.objects.filter(stream=stream, aggregate_id=id)
     if (failure := entries.filter(action="refold_failed").order_by("id").last()) is None:
@@ -142,26 +118,26 @@ def _state(projection: Any, mask: Mask) -> payloads.Excerpt | None:
     return payloads.excerpt(raw)
 
 
-def _standing(
+def _facts(
     history: History,
     policy: Policy | None,
     projection: Projection | None,
     winner: Event | None,
     stretch: Stretch,
-    has_failed_refold: bool,
-) -> sentences.Standing:
+    has_failed_rebuild: bool,
+) -> sentences.Facts:
     rivals, choice = [], None
     if winner and winner.version is not None:
         same_version = history.at(position(winner))[: 5 * _RIVALS]
         rivals = [one for one in same_version if one != winner and one.state in (State.APPLIED, State.STALE)]
         choices = history.decisions(OperatorDecision.Kind.CHOOSE).filter(epoch=winner.epoch, last=winner.version)
         choice = choices.filter(event=winner).first()
-    standing_gaps = gaps.describe(gaps.standing().filter(stream=history.stream, aggregate_id=history.id))
+    reports = gaps.describe(gaps.standing().filter(stream=history.stream, aggregate_id=history.id))
     verdict = verdicts.of_aggregate(history.stream, history.id)
     baseline = Baseline.objects.filter(stream=history.stream, aggregate_id=history.id).defer("state").first()
-    gap, reset = next(iter(standing_gaps), None), history.decisions(OperatorDecision.Kind.RESET).order_by("pk").last()
-    facts = (policy, projection, winner, stretch.events, rivals, choice, verdict, gap, baseline, reset)
-    return sentences.Standing(*facts, has_failed_refold, _undelivered(history, policy))
+    gap, reset = next(iter(reports), None), history.decisions(OperatorDecision.Kind.RESET).order_by("pk").last()
+    found = (policy, projection, winner, stretch.events, rivals, choice, verdict, gap, baseline, reset)
+    return sentences.Facts(*found, has_failed_rebuild, _undelivered(history, policy))
 
 
 def _undelivered(history: History, policy: Policy | None) -> list[str]:
@@ -170,8 +146,8 @@ def _undelivered(history: History, policy: Policy | None) -> list[str]:
     return sorted(dead.filter(stream=history.stream).values_list("destination", flat=True).distinct())
 
 
-def _history(history: History, stretch: Stretch, standing: sentences.Standing, mask: Mask) -> dict[str, Any]:
-    policy, winner, events = standing.policy, standing.winner, stretch.events
+def _history(history: History, stretch: Stretch, facts: sentences.Facts, mask: Mask) -> dict[str, Any]:
+    policy, winner, events = facts.policy, facts.winner, stretch.events
     skips = history.decisions(OperatorDecision.Kind.GIVE_UP)
     if events and events[0].version is not None:
         lowest = stretch.earlier or events[0]
@@ -180,12 +156,12 @@ def _history(history: History, stretch: Stretch, standing: sentences.Standing, m
     given_up = [Span(skip.epoch, skip.first, skip.last) for skip in skips[:_SKIPS]]
     context = {
         "stretch": stretch,
-        "drawing": orders.draw(policy, stretch, repeats(events), given_up, winner, standing.baseline),
+        "drawing": orders.draw(policy, stretch, repeats(events), given_up, winner, facts.baseline),
         "most_duplicates": MOST_DUPLICATES,
     }
     if policy is None:
         return context
-    rivals = standing.rivals[:_RIVALS] if policy.has_ties else []
+    rivals = facts.rivals[:_RIVALS] if policy.has_ties else []
     compared = [stretch.earlier, *events] if stretch.earlier and policy.ordering == "latest" else events
     data = versions.data_of(policy, [*compared, *rivals, *([winner] if winner else [])], mask.data)
     return context | {

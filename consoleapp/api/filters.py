@@ -7,16 +7,15 @@ from ninja import Schema
 from pydantic import Field, ValidationError
 
 from consoleapp.api.shapes import Id, Text
+from ingest.deadletters import reasons
 from ingest.deadletters.selection import Selection
 from ingest.models import Cause, Destination, Stream
-from ingest.values.delivery import DeliveryOutcome
 from ingest.values.errors import BadRequest
-from ingest.values.lifecycle import Reason
 
 _KNOWN: dict[str, Callable[[], Iterable[str]]] = {
     "stream": lambda: Stream.objects.values_list("name", flat=True),
     "destination": lambda: Destination.objects.values_list("name", flat=True),
-    "reason": lambda: {*Reason, *DeliveryOutcome},
+    "reason": lambda: reasons.ALL,
 }
 
 

@@ -20,7 +20,7 @@ from consoleapp.destinations import api as destination_api
 from consoleapp.destinations import deliveries_api
 from consoleapp.events import api as event_api
 from consoleapp.letters import api as letter_api
-from consoleapp.letters import causes_api
+from consoleapp.letters import causes
 from consoleapp.operations import api as operation_api
 from consoleapp.parked import api as parked_api
 from consoleapp.replays import api as replay_api
@@ -71,7 +71,7 @@ api.add_router("/streams", stream_api.router)
 api.add_router("/streams", policy_api.router)
 api.add_router("/streams", imports_api.router)
 api.add_router("/dead-letters", letter_api.router)
-api.add_router("/causes", causes_api.router)
+api.add_router("/causes", causes.router)
 api.add_router("/gaps", parked_api.router)
 api.add_router("/operations", operation_api.router)
 api.add_router("/replays", replay_api.router)

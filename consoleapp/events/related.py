@@ -3,16 +3,16 @@
 from django.db.models import Q
 
 from ingest.models import AuditEntry, Delivery, Event, Letter
-from ingest.operations import history as operation_history
+from ingest.operations import history
 from ingest.reports import search
 from ingest.values.lifecycle import Reason, State
 
-_NEIGHBOURS, _RIVALS = 4, 3
+_NEIGHBOURS, _SAME_VERSION = 4, 3
 _WAITING = (State.RETRYING, State.PARKED, State.DEAD)
 
 
 def actions_on(pk: int, most: int) -> list[AuditEntry]:
-    return operation_history.on_letter(pk, most)
+    return history.on_letter(pk, most)
 
 
 def steps(letter: Event | Delivery) -> dict[str, int | None]:
@@ -30,20 +30,20 @@ def neighbours(event: Event) -> list[Event]:
     """The event among the versions next to it."""
     if event.version is None or not event.aggregate_id:
         return []
-    history = Event.objects.filter(stream=event.stream, aggregate_id=event.aggregate_id, epoch=event.epoch)
-    others = history.exclude(pk=event.pk).defer("error")
+    of_epoch = Event.objects.filter(stream=event.stream, aggregate_id=event.aggregate_id, epoch=event.epoch)
+    others = of_epoch.exclude(pk=event.pk).defer("error")
     lower = list(others.filter(version__lte=event.version).order_by("-version", "-id")[:_NEIGHBOURS])
     higher = list(others.filter(version__gt=event.version).order_by("version", "id")[:_NEIGHBOURS])
     return [*reversed(lower), event, *higher] if lower or higher else []
 
 
-def namesakes(event: Event) -> list[Event]:
-    """The others sent under its id, oldest first, but for the two sides of an edit."""
+def same_id(event: Event) -> list[Event]:
+    """The other events with its id, oldest first. An edited copy and its original are left out."""
     found = reversed(search.events(event.external_id, [event.stream]))
     return [one for one in found if one.pk not in (event.pk, event.replaced_by_id) and not one.replaced_by_id]
 
 
-def rivals(event: Event) -> list[Event]:
+def same_version(event: Event) -> list[Event]:
     """Events under other ids that wait for its version; or, for a conflict, those that it is in conflict with."""
     if event.version is None or not event.aggregate_id:
         return []
@@ -52,4 +52,4 @@ def rivals(event: Event) -> list[Event]:
     if (event.state, event.reason) == (State.DEAD, Reason.VERSION_CONFLICT):
         wanted |= Q(state__in=[State.APPLIED, State.STALE])
     others = Event.objects.filter(wanted, **place).exclude(external_id=event.external_id)
-    return sorted(others.defer("error")[:_RIVALS], key=lambda one: one.pk)
+    return sorted(others.defer("error")[:_SAME_VERSION], key=lambda one: one.pk)

@@ -1,4 +1,4 @@
-"""One event: where it stands and why, what was decided about it, and its bytes."""
+"""One event: its state, its attempts and its payload."""
 
 from typing import Any
 
@@ -10,19 +10,15 @@ from django.views.decorators.http import require_POST
 
 from consoleapp.access.masks import Mask
 from consoleapp.access.roles import Role, needs
-from consoleapp.events import related
-from consoleapp.letters import advice, resets
+from consoleapp.events import advice, related
 from consoleapp.streams import stoppages
 from consoleapp.ui import payloads
 from consoleapp.ui.actions import act
 from consoleapp.ui.screens import Screen, screen
-from ingest.aggregates import corrections, gaps, verdicts
-from ingest.deadletters.discards import corrections_of, giving_up
+from ingest.aggregates import corrections
 from ingest.destinations import health
-from ingest.models import Baseline, Event, Gap, Payload, Projection, Task
+from ingest.models import Event, Payload, Projection, Task
 from ingest.operations import history
-from ingest.ordering import partial
-from ingest.streams import configuration
 from ingest.values import exact_json
 from ingest.values.lifecycle import Outcome, Reason, State, Trigger
 
@@ -34,9 +30,10 @@ _FINAL = (State.APPLIED, State.STALE, State.DISCARDED)
 def event(screen: Screen, pk: int, section: str = "events") -> HttpResponse:
     event = get_object_or_404(Event, pk=pk)
     mask = screen.mask(event.stream)
-    context = standing(event) | _history(event, mask) | _relations(event) | {"projection": _projection(event, mask)}
+    context = advice.explain(event) | _history(event, mask) | _relations(event)
+    context["projection"] = _projection(event, mask)
     if section == "letters" or event.state == State.DEAD:
-        context |= related.steps(event) | {"reset": resets.contradiction(event)}
+        context |= related.steps(event) | {"reset": advice.contradiction(event)}
     # A live refresh leaves the payload alone: it never changes.
     if not screen.request.headers.get("HX-Request"):
         context |= _payload(event, mask)
@@ -63,39 +60,6 @@ def download(screen: Screen, pk: int) -> HttpResponse:
     return HttpResponse(body, content_type="application/octet-stream", headers=headers)
 
 
-def standing(event: Event) -> dict[str, Any]:
-    """Why the event stands where it does, and what each action would do."""
-    policy = configuration().streams.get(event.stream)
-    verdict = verdicts.of_event(event)
-    context: dict[str, Any] = {"event": event, "policy": policy, "verdict": verdict, "behind": None, "holds": None}
-    context["is_partial"] = policy is not None and partial.is_used(policy)
-    context["was_applied"] = event.state == State.STALE and event.attempts.filter(outcome=Outcome.APPLIED).exists()
-    if event.state in (State.PARKED, State.RETRYING, State.DEAD) and (gap := _gap(event)):
-        waits = event.state == State.PARKED or event.reason == Reason.GAP_TIMEOUT
-        if waits or gap.holder_id == event.pk:
-            [context["behind" if waits else "holds"]] = gaps.describe([gap])
-    if event.state == State.DEAD:
-        correction = next(iter(corrections_of([event])), None)
-        discard = advice.of_discard(
-            event.reason, verdict, correction, gives_up_version=bool(giving_up([event])), holds=bool(context["holds"])
-        )
-        cause = advice.of_letter(event.reason, is_vacant=verdict.is_vacant)
-        cause = advice.BEYOND_HISTORY[event.reason] if _is_beyond_history(event) else cause
-        context |= {"cause": cause, "discard": discard}
-    return context
-
-
-def _is_beyond_history(letter: Event) -> bool:
-    if letter.reason not in advice.BEYOND_HISTORY or letter.version is None:
-        return False
-    pruned = Baseline.objects.filter(stream=letter.stream, aggregate_id=letter.aggregate_id, pruned=True)
-    return pruned.filter(Q(epoch__gt=letter.epoch) | Q(epoch=letter.epoch, version__gte=letter.version)).exists()
-
-
-def _gap(event: Event) -> Gap | None:
-    return gaps.standing().filter(stream=event.stream, aggregate_id=event.aggregate_id).first()
-
-
 def _history(event: Event, mask: Mask) -> dict[str, Any]:
     """Duplicates are capped apart, so that a flood of them cannot push the decisions off the page."""
     attempts, is_duplicate = event.attempts.order_by("-id"), Q(outcome=Outcome.DUPLICATE)
@@ -115,12 +79,12 @@ def _history(event: Event, mask: Mask) -> dict[str, Any]:
 
 
 def _relations(event: Event) -> dict[str, Any]:
-    namesakes, is_id_conflict = related.namesakes(event), event.reason == Reason.ID_CONFLICT
-    waiting = [one for one in namesakes if (one.state, one.reason) == (State.DEAD, Reason.ID_CONFLICT)]
-    taken = [one for one in namesakes if one.fingerprint and one.reason != Reason.ID_CONFLICT]
+    same_id, is_id_conflict = related.same_id(event), event.reason == Reason.ID_CONFLICT
+    waiting = [one for one in same_id if (one.state, one.reason) == (State.DEAD, Reason.ID_CONFLICT)]
+    taken = [one for one in same_id if one.fingerprint and one.reason != Reason.ID_CONFLICT]
     return {
         "neighbours": related.neighbours(event),
-        "rivals": related.rivals(event),
+        "same_version": related.same_version(event),
         "owner_of_id": taken[0] if taken and is_id_conflict else None,
         "correction": waiting[-1] if waiting and not is_id_conflict and event.reason != Reason.ERASED else None,
         # It was unreadable and claimed no id, and the producer has since sent it again.
@@ -150,7 +114,7 @@ def _payload(event: Event, mask: Mask) -> dict[str, Any]:
 
 @needs(Role.ADMIN)
 @screen
-def confirm(screen: Screen, pk: int) -> HttpResponse:
+def confirm_withdraw(screen: Screen, pk: int) -> HttpResponse:
     applied = get_object_or_404(Event, pk=pk)
     if applied.state != State.APPLIED:
         return redirect("console:event", pk)
@@ -161,5 +125,5 @@ def confirm(screen: Screen, pk: int) -> HttpResponse:
 @require_POST
 def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
     outlook = stoppages.outlook(get_object_or_404(Event, pk=pk).stream, "Its outcome shows below.")
-    is_over = act(request, corrections.withdraw, pk, f"It is to be taken out. {outlook}")
+    is_over = act(request, corrections.withdraw, pk, f"It is being taken out. {outlook}")
     return redirect("console:event" if is_over else "console:confirm-withdraw", pk)

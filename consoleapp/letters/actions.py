@@ -1,5 +1,7 @@
 """The actions on one letter. Its page is its event's or its delivery's."""
 
+from datetime import UTC, datetime
+
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -7,20 +9,24 @@ from django.views.decorators.http import require_POST
 
 from consoleapp.access.roles import Role, needs
 from consoleapp.destinations import delivery, sentences
-from consoleapp.events import views
+from consoleapp.events import advice
+from consoleapp.events.views import event
 from consoleapp.streams import stoppages
 from consoleapp.ui import payloads
 from consoleapp.ui.actions import act
 from consoleapp.ui.screens import Screen, screen
-from ingest.deadletters import edits
-from ingest.deadletters import letters as recovery
+from ingest.deadletters import edits, letters
 from ingest.models import Delivery, Event, Letter
+from ingest.streams import configuration
 from ingest.values.errors import BadRequest, Conflict
 from ingest.values.lifecycle import State
 
+# Encoded as a form, it must stay within what Django reads of a request.
+LARGEST_EDITED = 256 * 1024
+
 
 def letter(request: HttpRequest, pk: int) -> HttpResponse:
-    view = delivery.delivery if Delivery.objects.filter(pk=pk).exists() else views.event
+    view = delivery.delivery if Delivery.objects.filter(pk=pk).exists() else event
     return view(request, pk=pk, section="letters")
 
 
@@ -33,7 +39,7 @@ def redrive(request: HttpRequest, pk: int) -> HttpResponse:
             return sentences.outlook(letter.destination)
         return stoppages.outlook(letter.stream, "Its outcome shows below.")
 
-    act(request, recovery.redrive, pk, lambda _: f"Redriven. {outlook()}")
+    act(request, letters.redrive, pk, lambda _: f"Redriven. {outlook()}")
     return redirect("console:letter", pk)
 
 
@@ -43,24 +49,20 @@ def confirm_discard(screen: Screen, pk: int) -> HttpResponse:
     letter = get_object_or_404(Letter, pk=pk)
     if letter.state != State.DEAD:
         return redirect("console:letter", pk)
-    standing = delivery.standing(delivery.find(pk)) if letter.destination else views.standing(Event.objects.get(pk=pk))
-    return screen.show("letters/discard", "letters", letter=letter, **standing)
+    context = delivery.standing(delivery.find(pk)) if letter.destination else advice.explain(Event.objects.get(pk=pk))
+    return screen.show("letters/discard", "letters", letter=letter, **context)
 
 
 @require_POST
 def discard(request: HttpRequest, pk: int) -> HttpResponse:
-    is_over = act(request, recovery.discard, get_object_or_404(Letter, pk=pk).pk, "Discarded.")
+    is_over = act(request, letters.discard, get_object_or_404(Letter, pk=pk).pk, "Discarded.")
     return redirect("console:letter" if is_over else "console:confirm-discard", pk)
 
 
 @require_POST
 def restore(request: HttpRequest, pk: int) -> HttpResponse:
-    act(request, recovery.restore, get_object_or_404(Letter, pk=pk).pk, "Restored. It is a dead letter again.")
+    act(request, letters.restore, get_object_or_404(Letter, pk=pk).pk, "Restored. It is a dead letter again.")
     return redirect("console:letter", pk)
-
-
-# Encoded as a form, it must stay within what Django reads of a request.
-LARGEST_EDITED = 256 * 1024
 
 
 @needs(Role.ADMIN)
@@ -86,3 +88,37 @@ def edit(request: HttpRequest, pk: int) -> HttpResponse:
         return Screen(request).show("letters/edit", "letters", event=original, body=body)
     messages.success(request, "This is the edited copy. Its outcome shows below.")
     return redirect("console:letter", copy.pk)
+
+
+@screen
+def confirm_reset(screen: Screen, pk: int) -> HttpResponse:
+    return _reset_form(screen, get_object_or_404(Event, pk=pk))
+
+
+@require_POST
+def accept_reset(request: HttpRequest, pk: int) -> HttpResponse:
+    def at_its_boundary(pk: int, actor: str, note: str) -> None:
+        letters.accept_reset(pk, actor, note, _moment(request.POST.get("boundary", "").strip()))
+
+    letter = get_object_or_404(Event, pk=pk)
+    outlook = stoppages.outlook(letter.stream, "This event's outcome shows below.")
+    if act(request, at_its_boundary, pk, f"The reset is accepted. {outlook}"):
+        return redirect("console:letter", pk)
+    return _reset_form(Screen(request), letter)
+
+
+def _reset_form(screen: Screen, letter: Event) -> HttpResponse:
+    if (reset := advice.contradiction(letter)) is None:
+        return redirect("console:letter", letter.pk)
+    context = {"event": letter, "reset": reset, "policy": configuration().streams[letter.stream]}
+    return screen.show("letters/accept_reset", "letters", **context)
+
+
+def _moment(text: str) -> datetime | None:
+    if not text:
+        return None
+    try:
+        moment = datetime.fromisoformat(text.removesuffix("UTC").strip())
+    except ValueError:
+        raise BadRequest("Write the boundary as a time, such as 2026-03-01 14:30:00.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

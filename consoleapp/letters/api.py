@@ -7,7 +7,7 @@ from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
 from consoleapp.access.masks import Mask
-from consoleapp.api import shapes as attempts
+from consoleapp.api import shapes
 from consoleapp.api.auth import ADMINS, actor
 from consoleapp.api.filters import LetterFilter
 from consoleapp.api.shapes import AttemptOut, Moment, Note, Page, Paging, scanned
@@ -70,7 +70,7 @@ def get_letter(request: HttpRequest, id: int) -> dict[str, Any]:
     else:
         made = Attempt.objects.filter(event_id=id).exclude(outcome=Outcome.DUPLICATE)
     mask, latest = Mask.of(request, letter.stream), list(made.order_by("-pk")[:MOST_ATTEMPTS])
-    return present(request, letter) | {"attempts": [attempts.present(mask, one) for one in reversed(latest)]}
+    return present(request, letter) | {"attempts": [shapes.present(mask, one) for one in reversed(latest)]}
 
 
 @router.post("/{int:id}/redrive", response={202: LetterOut})

@@ -14,12 +14,13 @@ from consoleapp.hosting.templates import render
 from consoleapp.letters import filters
 from consoleapp.operations.views import timed_out
 from consoleapp.ui.actions import act, rate_of
+from ingest.deadletters import reasons
 from ingest.deadletters.selection import MOST_IDS, Selection
 from ingest.models import Operation
 from ingest.operations import control
 from ingest.operations.words import Action
 from ingest.values import durations
-from ingest.values.lifecycle import GapState, Reason
+from ingest.values.lifecycle import GapState
 
 
 @require_POST
@@ -73,7 +74,7 @@ def _preview(request: HttpRequest, action: Action, selection: Selection, by: tim
     state = "discarded" if action == Action.RESTORE else "dead"
     if not (selection.gaps() if action.is_on_gaps else selection.letters(state)).exists():  # type: ignore[arg-type]
         return _back(request, action, f"There is nothing to {action.partition('_')[0]}. {_why_none(action, selection)}")
-    if action == Action.ACCEPT_RESET and not selection.letters().filter(reason=Reason.VERSION_RESET).exists():
+    if action == Action.ACCEPT_RESET and not selection.letters().filter(reason__in=reasons.IS_RESET).exists():
         return _back(request, action, "There is nothing to accept. None of these is a version reset.")
     return redirect(
         "console:operation", control.create(action, selection, request.user.get_username(), extend_by=by).pk

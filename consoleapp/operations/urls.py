@@ -1,6 +1,6 @@
 from django.urls import path
 
-from consoleapp.operations import actions, views
+from consoleapp.operations import actions, api, views
 
 urlpatterns = [
     path("operations", views.listing, name="operations"),
@@ -11,3 +11,4 @@ urlpatterns = [
     path("operations/<int:pk>/cancel", actions.cancel, name="operation-cancel"),
     path("operations/<int:pk>/skip-instead", actions.skip_instead, name="skip-instead"),
 ]
+routers = [("/operations", api.router)]

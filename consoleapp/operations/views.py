@@ -13,12 +13,12 @@ from consoleapp.streams import stoppages
 from consoleapp.ui import words
 from consoleapp.ui.pagination import PAGE_SIZE, newest_first
 from consoleapp.ui.screens import Screen, screen
+from ingest.deadletters import reasons
 from ingest.deadletters.selection import Selection
 from ingest.models import Cause, Gap, Letter, Operation, OperationItem
 from ingest.models.operations import Status
 from ingest.operations.runner import SAMPLE
 from ingest.operations.words import Action
-from ingest.values.lifecycle import Reason
 
 
 @screen
@@ -59,7 +59,7 @@ def timed_out(operation: Operation) -> QuerySet[Letter]:
     if operation.action != Action.DISCARD:
         return Letter.objects.none()
     chosen = Selection.model_validate(operation.filter).letters()
-    return chosen.filter(reason=Reason.GAP_TIMEOUT, processed_at__lte=operation.created_at)
+    return chosen.filter(reason__in=reasons.WAITS_FOR_GAP, processed_at__lte=operation.created_at)
 
 
 def _items(screen: Screen, operation: Operation) -> dict[str, Any]:

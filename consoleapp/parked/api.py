@@ -8,8 +8,7 @@ from ninja import Query, Router, Schema, Status
 from consoleapp.api.auth import actor
 from consoleapp.api.filters import given
 from consoleapp.api.shapes import Duration, Note, Page, Paging, Text
-from ingest.aggregates import gap_actions as recovery
-from ingest.aggregates import gaps as reports
+from ingest.aggregates import gap_actions, gaps
 from ingest.models import Gap
 from ingest.values.lifecycle import GapState
 
@@ -31,7 +30,7 @@ class GapOut(Schema):
     holder: int | None
     missing: list[tuple[int, int]]
     waiting: int
-    # `missing` and `waiting` cover only the start of a very long line.
+    # `missing` and `waiting` cover only the first of very many parked events.
     more: bool
     opened_at: datetime
     deadline: datetime | None
@@ -44,28 +43,28 @@ class Extension(Note):
 @router.get("", response=Page[GapOut])
 def list_gaps(request: HttpRequest, query: Query[GapQuery]) -> dict[str, Any]:
     """Open and timed-out gaps. With `held`, the aggregates that miss nothing and wait behind their `holder`."""
-    rows = reports.standing().filter(Q(state=GapState.HELD, _negated=not query.held))
+    rows = gaps.standing().filter(Q(state=GapState.HELD, _negated=not query.held))
     return query.of(rows.filter(**given(stream=query.stream, aggregate_id=query.aggregate_id)), _present)
 
 
 @router.post("/{int:id}/skip", response={202: dict[str, int]})
 def skip_gap(request: HttpRequest, id: int, body: Note = Note()) -> Status[dict[str, int]]:
     """Give up the first missing range, and release what can follow."""
-    recovery.skip(id, actor(request), body.note)
+    gap_actions.skip(id, actor(request), body.note)
     return Status(202, {"id": id})
 
 
 @router.post("/{int:id}/extend", response=GapOut)
 def extend_gap(request: HttpRequest, id: int, body: Extension) -> dict[str, Any]:
     """Move the deadline on. The letters of a gap that has timed out are parked again."""
-    recovery.extend(id, actor(request), body.note, body.by)
+    gap_actions.extend(id, actor(request), body.note, body.by)
     return _present([Gap.objects.get(pk=id)])[0]
 
 
-def _present(gaps: list[Gap]) -> list[dict[str, Any]]:
+def _present(rows: list[Gap]) -> list[dict[str, Any]]:
     return [
         {key: getattr(report.gap, key) for key in ("id", "stream", "aggregate_id", "state", "epoch", "opened_at")}
         | {"missing": report.missing, "waiting": report.waiting_count, "more": report.more, "deadline": report.deadline}
         | {"holder": report.gap.holder_id}
-        for report in reports.describe(gaps)
+        for report in gaps.describe(rows)
     ]

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 from consoleapp.ui.words import span
 from ingest.aggregates.gaps import GapReport
+from ingest.deadletters import reasons
 from ingest.ordering.facts import Span
-from ingest.values.lifecycle import Reason
 
 _MOST_PARTS = 5
-_HOLDERS: dict[str, str] = {Reason.VERSION_CONFLICT: "conflict", Reason.VERSION_RESET: "reset?"}
 
 
 class Part(NamedTuple):
@@ -22,7 +21,8 @@ def strip(report: GapReport) -> list[Part]:
     spans += [(run, "warn", "waiting") for run in report.waiting]
     if (holder := report.gap.holder) and isinstance(holder.version, int):
         own = Span(holder.epoch, holder.version, holder.version)
-        spans.append((own, "bad", _HOLDERS.get(holder.reason, holder.state)))
+        reason = reasons.EVENT_REASONS.get(holder.reason)
+        spans.append((own, "bad", (reason and reason.short_name) or holder.state))
     spans.sort()
     has_epochs = report.current_epoch or any(run.epoch for run, _, _ in spans)
 

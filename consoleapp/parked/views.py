@@ -1,4 +1,4 @@
-"""Aggregates that stand still, what they miss, and skipping the gap that stops one."""
+"""Parked aggregates, the versions that they are missing, and skipping a gap."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -16,8 +16,7 @@ from consoleapp.ui import spreadsheets
 from consoleapp.ui.actions import act
 from consoleapp.ui.pagination import PAGE_SIZE, page
 from consoleapp.ui.screens import Screen, screen
-from ingest.aggregates import gap_actions as recovery
-from ingest.aggregates import gaps, missing
+from ingest.aggregates import gap_actions, gaps, missing
 from ingest.deadletters.selection import Selection
 from ingest.models import Gap
 from ingest.operations import history
@@ -74,7 +73,7 @@ def confirm_skip(screen: Screen, pk: int) -> HttpResponse:
 def skip(request: HttpRequest, pk: int) -> HttpResponse:
     gap = get_object_or_404(Gap, pk=pk)
     outlook = stoppages.outlook(gap.stream, f"What can follow in {gap.aggregate_id} is released.")
-    if act(request, recovery.skip, pk, f"Skipped. {outlook}"):
+    if act(request, gap_actions.skip, pk, f"Skipped. {outlook}"):
         return redirect("console:parked")
     return redirect("console:confirm-skip", pk)
 
@@ -86,8 +85,8 @@ def _csv(ranges: Iterator[tuple[Gap, Span]]) -> Iterator[str]:
         yield spreadsheets.lines(some)
 
 
-def _rows(standing: Sequence[Gap]) -> list[Row]:
-    reports, now = gaps.describe(standing), timezone.now()
+def _rows(found: Sequence[Gap]) -> list[Row]:
+    reports, now = gaps.describe(found), timezone.now()
     unusable = missing.unusable_events(reports)
     return [Row(report, unusable.get(report.gap.pk), _percent_left(report, now)) for report in reports]
 

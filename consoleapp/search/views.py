@@ -12,19 +12,19 @@ from consoleapp.ui.pagination import PAGE_SIZE
 from consoleapp.ui.screens import Screen, screen
 from ingest.deadletters.selection import Selection
 from ingest.models import Event
-from ingest.reports import search as reports
+from ingest.reports import search
 
 _ERRORS_SHOWN = 10
 
 
 @screen
-def search(screen: Screen) -> HttpResponse:
+def results(screen: Screen) -> HttpResponse:
     typed = screen.request.GET.get("q", "")
-    if len(typed) > reports.LONGEST_QUERY or "\0" in typed:
-        raise BadRequest(f"A search may be at most {reports.LONGEST_QUERY} characters long, with no NUL.")
+    if len(typed) > search.LONGEST_QUERY or "\0" in typed:
+        raise BadRequest(f"A search may be at most {search.LONGEST_QUERY} characters long, with no NUL.")
     # Space around a pasted id is an accident, unless the id really has it.
     for query in dict.fromkeys([typed, typed.strip()]):
-        events, aggregates = reports.events(query, screen.totals), reports.aggregates(query, screen.totals)
+        events, aggregates = search.events(query, screen.totals), search.aggregates(query, screen.totals)
         if len(events) + len(aggregates) == 1:
             return _go_to(query, events, aggregates)
         if events or aggregates:
@@ -44,15 +44,15 @@ def _errors(screen: Screen, text: str) -> dict[str, Any]:
     # One word is most often an id that never came, and that answer must not wait for a scan of every error.
     found = Selection(text=text, errors_hidden_in=hidden).page(limit=_ERRORS_SHOWN, brief=" " not in text)
     screen.mask_errors(found.rows)
-    return {"errors": found, "groups": reports.causes(text, screen.totals.keys() - hidden), "hidden": hidden}
+    return {"errors": found, "groups": search.causes(text, screen.totals.keys() - hidden), "hidden": hidden}
 
 
 def _payloads(screen: Screen, query: str) -> dict[str, Any]:
-    if (field := reports.Field.parse(query)) is None:
+    if (field := search.Field.parse(query)) is None:
         return {}
     if len(screen.streams) != 1:
         return {"field": field}
     [stream] = screen.streams
-    found = reports.payloads(stream, field, screen.mask(stream).payload, screen.number("before"), PAGE_SIZE)
+    found = search.payloads(stream, field, screen.mask(stream).payload, screen.number("before"), PAGE_SIZE)
     since = Event.objects.filter(pk=found.oldest or 0).values_list("received_at", flat=True).first()
     return {"field": field, "searched": stream, "page": found, "since": since}

@@ -8,13 +8,13 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
-from consoleapp.letters import failures
 from consoleapp.operations import sentences
 from consoleapp.parked import strips
 from consoleapp.replays import sentences as replay_sentences
 from consoleapp.streams import refusals
 from consoleapp.ui import icons, words
 from consoleapp.ui.links import aggregate_url
+from ingest.deadletters import reasons
 from ingest.values import durations, exact_json
 
 register = template.Library()
@@ -25,7 +25,6 @@ register.filter("trigger", words.trigger)
 register.filter("delivery_trigger", words.delivery_trigger)
 register.filter("action", words.action)
 register.filter("milliseconds", words.milliseconds)
-register.filter("failure", failures.explain)
 register.filter("operation_title", sentences.title)
 register.filter("operation_status", sentences.status)
 register.filter("outcomes", sentences.outcomes)
@@ -47,6 +46,17 @@ _markdown = MarkdownIt("commonmark", {"html": False}).disable("image")
 @register.filter
 def markdown(text: str) -> SafeString:
     return SafeString(_markdown.render(text))
+
+
+@register.filter
+def reason(name: str) -> reasons.Entry | None:
+    """None for an event that is not a dead letter."""
+    return reasons.EVENT_REASONS.get(name)
+
+
+@register.filter
+def failure(outcome: str) -> reasons.Advice:
+    return reasons.DELIVERY_REASONS[outcome].one
 
 
 @register.filter

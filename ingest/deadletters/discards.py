@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 from django.utils import timezone
 
-from ingest.deadletters import steps
+from ingest.deadletters import reasons, steps
 from ingest.models import Event, OperatorDecision, Projection, Stream
 from ingest.store import tasks
 from ingest.values.lifecycle import Outcome, Reason, State, Trigger
 
-# These letters stand for their version. A conflict or a latecomer does not: its version is settled without it.
-_STANDS_FOR_ITS_VERSION = (Reason.VALIDATION_FAILED, Reason.RETRIES_EXHAUSTED, Reason.GAP_TIMEOUT)
 _HOLDS_A_VERSION = (State.APPLIED, State.PARKED, State.RETRYING)
 _SET_ASIDE = (State.DEAD, State.DISCARDED)
 
@@ -31,7 +29,7 @@ def restore(events: list[Event], actor: str) -> None:
     passed = [e for e in placed if e.aggregate_id in current and (e.epoch, e.version) < current[e.aggregate_id]]
     Event.objects.filter(pk__in=[event.pk for event in passed]).update(passed=True)
     for event in passed:
-        if event.reason == Reason.GAP_TIMEOUT:
+        if event.reason in reasons.WAITS_FOR_GAP:
             event.reason, event.error = Reason.ARRIVED_AFTER_SKIP, "Later versions were applied while it was discarded."
     waited_for_again = [event for event in placed if event not in passed]
     undone = OperatorDecision.objects.filter(
@@ -43,22 +41,23 @@ def restore(events: list[Event], actor: str) -> None:
 
 def giving_up(events: Sequence[Event]) -> list[Event]:
     """The letters whose discard lets their sequence go on without their version."""
-    standing = [event for event in _in_a_sequence(events) if event.reason in _STANDS_FOR_ITS_VERSION]
-    same_version, filled = steps.same_version(standing), set(map(_place, corrections_of(events)))
+    awaited = [event for event in _in_a_sequence(events) if event.reason in reasons.STANDS_FOR_VERSION]
+    same_version, filled = steps.same_version(awaited), set(map(_place, corrections_of(events)))
     return [
         event
-        for event in standing
+        for event in awaited
         if _place(event) not in filled and not any(other.state in _HOLDS_A_VERSION for other in same_version[event.pk])
     ]
 
 
 def corrections_of(events: Sequence[Event]) -> list[Event]:
     """For each failed event, the first that is dead only for claiming its version or its id. That one now counts."""
-    if not (failed := [event for event in events if event.reason in _STANDS_FOR_ITS_VERSION and event.fingerprint]):
+    failed = [event for event in events if event.reason in reasons.STANDS_FOR_VERSION and event.fingerprint]
+    if not failed:
         return []
     others = Event.objects.filter(stream=failed[0].stream, aggregate_id__in={event.aggregate_id for event in failed})
     others = others.exclude(pk__in=[event.pk for event in events])
-    conflicts = others.filter(state=State.DEAD, reason__in=[Reason.VERSION_CONFLICT, Reason.ID_CONFLICT])
+    conflicts = others.filter(state=State.DEAD, reason__in=reasons.MAY_BE_CORRECTION)
     first: dict[object, Event] = {}
     for one in conflicts.order_by("pk"):
         first.setdefault(one.external_id if one.reason == Reason.ID_CONFLICT else _place(one), one)
@@ -76,7 +75,7 @@ def _place(event: Event) -> tuple[str, int, object]:
 
 
 def _move(events: list[Event], state: State, outcome: Outcome) -> None:
-    stream, resets = events[0].stream, [event for event in events if event.reason == Reason.VERSION_RESET]
+    stream, resets = events[0].stream, [event for event in events if event.reason in reasons.IS_RESET]
     steps.settle(stream, [steps.verdict(e, state, e.reason, outcome, Trigger.OPERATOR, e.error) for e in events])
     tasks.look_again(stream, {event.aggregate_id for event in [*_in_a_sequence(events), *resets]})
 

@@ -6,14 +6,14 @@ from datetime import datetime
 from django.db import transaction
 
 from ingest import audit
-from ingest.deadletters import deliveries, discards, redrives, resets
+from ingest.deadletters import deliveries, discards, reasons, redrives, resets
 from ingest.inbox import stored_headers
 from ingest.models import Cause, Delivery, Destination, Event, Letter
 from ingest.policies import stored_policies
 from ingest.store import locks
 from ingest.streams import configuration
 from ingest.values.errors import Conflict, NotFound
-from ingest.values.lifecycle import Reason, State
+from ingest.values.lifecycle import State
 
 Letters = tuple[list[Event], list[Delivery]]
 
@@ -77,11 +77,11 @@ def lock(pks: Collection[int], action: str) -> Letters:
     if action in ("accept_reset", "restore"):
         # Both go by where the aggregate stands, which a batch under way is about to change.
         locks.keep_workers_from(Event.objects.filter(pk__in=pks).values_list("stream", "aggregate_id"))
-    owed = Delivery.objects.filter(pk__in=pks)
-    list(Destination.objects.filter(name__in=owed.values("destination")).order_by("name").select_for_update())
+    chosen = Delivery.objects.filter(pk__in=pks)
+    list(Destination.objects.filter(name__in=chosen.values("destination")).order_by("name").select_for_update())
     return (
         list(Event.objects.filter(pk__in=pks).order_by("pk").select_for_update()),
-        list(owed.defer("snapshot").order_by("destination", "pk").select_for_update()),
+        list(chosen.defer("snapshot").order_by("destination", "pk").select_for_update()),
     )
 
 
@@ -90,14 +90,14 @@ def obstacle(action: str, letter: Event | Delivery) -> str | None:
     if action == "restore":
         if letter.state != State.DISCARDED:
             return f"Only a discarded letter can be restored, and this is {letter.state}."
-        if letter.reason == Reason.ERASED:
+        if isinstance(letter, Event) and reasons.of(letter.reason).is_erased:
             return "Its aggregate was erased, so there is nothing to restore."
         replaced = isinstance(letter, Event) and letter.replaced_by_id
         return "This event was replaced by an edited copy, and can never apply." if replaced else None
     if letter.state != State.DEAD:
         return f"This is no longer a dead letter: it is {letter.state}."
     if action == "accept_reset" and not (isinstance(letter, Event) and resets.may_be_reset(letter)):
-        return "This letter is no version reset."
+        return "This letter is not a version reset."
     if action == "discard":
         return None
     if letter.stream not in configuration().streams:

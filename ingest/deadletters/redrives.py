@@ -4,16 +4,14 @@ from collections.abc import Sequence
 
 from django.utils import timezone
 
-from ingest.deadletters import steps
-from ingest.inbox import entries as inbox_entries
+from ingest.deadletters import reasons, steps
+from ingest.inbox import entries
 from ingest.inbox.writer import id_conflict_error
 from ingest.models import Event, OperatorDecision
 from ingest.store import moves, stored_fields, tasks
 from ingest.streams import Policy, configuration
 from ingest.streams.reading import Reading
 from ingest.values.lifecycle import Outcome, Reason, Staleness, State, Trigger
-
-_FAILED = (Reason.VALIDATION_FAILED, Reason.RETRIES_EXHAUSTED)
 
 
 def redrive(events: list[Event], actor: str) -> None:
@@ -24,8 +22,8 @@ def redrive(events: list[Event], actor: str) -> None:
     for event in events:
         found, owner = today[event.pk], owners.get(event.pk)
         if found.error:
-            # It must no longer heal by itself. Any other reason says what it is to its aggregate, and stays.
-            reason = Reason.VALIDATION_FAILED if event.reason == Reason.GAP_TIMEOUT else event.reason
+            # An invalid event must not apply when its gap fills. Any other reason still holds, and stays.
+            reason = Reason.VALIDATION_FAILED if event.reason in reasons.WAITS_FOR_GAP else event.reason
             settled.append((event, State.DEAD, reason, Outcome.VALIDATION_FAILED, found.error))
         elif owner and owner.fingerprint == found.fingerprint:
             detail = f"Event {found.id} has been received again since, and was taken then."
@@ -41,20 +39,20 @@ def redrive(events: list[Event], actor: str) -> None:
     # A letter that keeps its reason keeps the error that goes with it.
     steps.settle(policy.name, [v if v.reason == v.outcome else v._replace(error=errors[v.event_pk]) for v in verdicts])
     steps.decide(OperatorDecision.Kind.CHOOSE, chosen_by_redrive(reopened), actor)
-    steps.decide(OperatorDecision.Kind.NO_RESET, [e for e in reopened if e.reason == Reason.VERSION_RESET], actor)
+    steps.decide(OperatorDecision.Kind.NO_RESET, [e for e in reopened if e.reason in reasons.IS_RESET], actor)
     moves.reopen(policy.name, reopened, timezone.now())
     tasks.decide_again(reopened, read_under=policy.reading_digest)
 
 
-def other_owners(policy: Policy, events: Sequence[Event], today: dict[int, Reading]) -> dict[int, inbox_entries.Entry]:
+def other_owners(policy: Policy, events: Sequence[Event], today: dict[int, Reading]) -> dict[int, entries.Entry]:
     """An invalid event claimed no id. It must now, or a corrected resend and this redrive would both apply."""
     claims = [
-        (inbox_entries.Key(found.id), found.fingerprint, event.pk)
+        (entries.Key(found.id), found.fingerprint, event.pk)
         for event in events
         if (found := today[event.pk]).fingerprint and needs_claim(event, found)
     ]
-    entries = inbox_entries.claim(policy, claims, timezone.now())
-    return {pk: entries[key] for key, _, pk in claims if entries[key].event_pk != pk}
+    owners = entries.claim(policy, claims, timezone.now())
+    return {pk: owners[key] for key, _, pk in claims if owners[key].event_pk != pk}
 
 
 def needs_claim(event: Event, today: Reading) -> bool:
@@ -63,7 +61,7 @@ def needs_claim(event: Event, today: Reading) -> bool:
 
 
 def chosen_by_redrive(events: Sequence[Event]) -> list[Event]:
-    """Those that a redrive makes the event of their version: a conflict, or a failed event mended under its own id."""
+    """Those that a redrive makes the event of their version: a conflict, or a failed event corrected under its own id."""
     same_version = steps.same_version(
         [e for e in events if e.reason == Reason.ID_CONFLICT and isinstance(e.version, int)]
     )
@@ -72,8 +70,8 @@ def chosen_by_redrive(events: Sequence[Event]) -> list[Event]:
         for event in events
         if (event.reason == Reason.VERSION_CONFLICT and event.version is not None)
         or any(
-            t.external_id == event.external_id and t.state == State.DEAD and t.reason in _FAILED
-            for t in same_version[event.pk]
+            (other.external_id, other.state) == (event.external_id, State.DEAD) and other.reason in reasons.IS_FAILURE
+            for other in same_version[event.pk]
         )
     ]
 

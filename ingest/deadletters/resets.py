@@ -6,14 +6,12 @@ from typing import Any
 from django.db.models import F, Max, Q, QuerySet
 from django.utils import timezone
 
+from ingest.deadletters import reasons
 from ingest.models import Baseline, Event, OperatorDecision, Projection, RemovedEvent
 from ingest.store import revisions, tasks
 from ingest.streams import configuration
 from ingest.values.errors import BadRequest, Conflict
-from ingest.values.lifecycle import UNJUDGED, Reason, State, Trigger
-
-# Verdicts that depend on the epoch.
-_PLACED = (Reason.VERSION_RESET, Reason.VERSION_CONFLICT, Reason.ARRIVED_AFTER_SKIP)
+from ingest.values.lifecycle import UNJUDGED, State, Trigger
 
 
 def default_boundary(letter: Event) -> datetime:
@@ -38,9 +36,10 @@ def accept(letter: Event, actor: str, boundary: datetime | None = None) -> None:
         raise Conflict("Events after this boundary were applied before the current one. Choose a later boundary.")
 
     # These may belong before an event of the new epoch that is already applied, and a redrive can put them there.
-    misplaced = Q(state=State.DEAD, reason__in=_PLACED) | Q(state=State.STALE) | Q(state=State.PARKED, reason=UNJUDGED)
+    misplaced = Q(state=State.DEAD, reason__in=reasons.DEPENDS_ON_EPOCH)
+    misplaced |= Q(state=State.STALE) | Q(state=State.PARKED, reason=UNJUDGED)
     tasks.requeue(letter.stream, later.filter(misplaced), now, trigger=Trigger.REDRIVE)
-    unsettled = Q(state=State.DEAD, reason=Reason.VERSION_RESET) | Q(pk=letter.pk, state=State.DEAD) | tasks.WAITING
+    unsettled = Q(state=State.DEAD, reason__in=reasons.IS_RESET) | Q(pk=letter.pk, state=State.DEAD) | tasks.WAITING
     tasks.requeue(letter.stream, _history(letter).filter(unsettled), now)
     begin_epoch(letter, boundary, actor, now)
     own = {"stream": letter.stream, "aggregate_id": letter.aggregate_id, "epoch": letter.epoch}
@@ -79,8 +78,10 @@ def _history(letter: Event) -> QuerySet[Event]:
 
 def may_be_reset(letter: Event) -> bool:
     """A `version_conflict` can be one too, when the new counter's later events happened to fit the old one."""
-    if letter.reason != Reason.VERSION_CONFLICT:
-        return letter.reason == Reason.VERSION_RESET
+    if letter.reason not in reasons.MAY_BE_RESET:
+        return False
+    if letter.reason in reasons.IS_RESET:
+        return True
     return letter.stream in configuration().streams and contradicted(letter) is not None
 
 
@@ -90,7 +91,7 @@ def contradicted(letter: Event) -> Event | Projection | RemovedEvent | None:
     own = {"stream": letter.stream, "aggregate_id": letter.aggregate_id, "epoch": letter.epoch}
     same_version, removed = _history(letter).filter(version=letter.version), RemovedEvent.objects.filter(**own)
     others: list[QuerySet[Any]] = [same_version.filter(state=State.APPLIED)]
-    if letter.reason == Reason.VERSION_RESET:
+    if letter.reason in reasons.IS_RESET:
         live = Projection.objects.live(letter.stream).filter(**own).defer("state")
         others, skew = [live, same_version.filter(fingerprint=letter.fingerprint).exclude(pk=letter.pk)], timedelta()
     if letter.occurred_at is None or skew is None:

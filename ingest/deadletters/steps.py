@@ -16,12 +16,12 @@ from ingest.values.versions import encode
 
 _POSITIONS = sql.Rows("wanted", "id int8, aggregate_id text, epoch int8, version text")
 _SAME_VERSION = f"""
-    SELECT wanted.id, twin.* FROM {_POSITIONS}, LATERAL (
+    SELECT wanted.id, other.* FROM {_POSITIONS}, LATERAL (
         SELECT * FROM (SELECT external_id, state, reason FROM ingest_event
         WHERE stream = %(stream)s AND aggregate_id = wanted.aggregate_id AND epoch = wanted.epoch
           AND version BETWEEN wanted.version AND wanted.version AND id <> wanted.id ORDER BY version OFFSET 0) AS t
         ORDER BY reason IN ('repeat', 'replaced', 'version_conflict', 'id_conflict') LIMIT 20
-    ) AS twin
+    ) AS other
 """
 
 

@@ -76,11 +76,11 @@ def _forecast(operation: Operation, pks: list[int]) -> dict[int, Forecast]:
     # In the order of acting: under `latest` an event is stale only if a higher one comes first.
     stored = Event.objects.in_bulk(pks)
     events = [stored[pk] for pk in pks if pk in stored and not letters.obstacle(action, stored[pk])]
-    owed = Delivery.objects.filter(pk__in=pks).defer("snapshot")
+    deliveries = Delivery.objects.filter(pk__in=pks).defer("snapshot")
     if action == Action.REDRIVE:
-        found = _of_deliveries(operation, owed)
+        found = _of_deliveries(operation, deliveries)
     else:
-        found = {one.pk: Forecast(action) for one in [*events, *owed] if not letters.obstacle(action, one)}  # type: ignore[arg-type]
+        found = {one.pk: Forecast(action) for one in [*events, *deliveries] if not letters.obstacle(action, one)}  # type: ignore[arg-type]
     for stream in {event.stream for event in events}:
         own = [event for event in events if event.stream == stream]
         if action == Action.REDRIVE:

@@ -19,7 +19,7 @@ MOVES: dict[State, set[State]] = {
     # A reset, a baseline or a change of policy sends events back to be decided again.
     State.RETRYING: _DECIDED | {State.PENDING},
     State.PARKED: _DECIDED - {State.PARKED} | {State.PENDING},
-    # Only a `gap_timeout` letter moves without an operator; it heals when its gap fills.
+    # Only a `gap_timeout` letter moves without an operator; it recovers when its gap fills.
     State.DEAD: _DECIDED | {State.PENDING, State.DISCARDED},
     # Operators can choose another event for a version, or discard an applied one. If that fails, nothing moves.
     State.APPLIED: {State.APPLIED, State.STALE, State.DISCARDED, State.PENDING},
@@ -29,7 +29,7 @@ MOVES: dict[State, set[State]] = {
 
 
 class Reason(StrEnum):
-    """Why an event is dead. A discarded one keeps its reason."""
+    """Why an event is dead. A discarded one keeps its reason. Each has an entry in `deadletters.reasons`."""
 
     VALIDATION_FAILED = auto()
     RETRIES_EXHAUSTED = auto()

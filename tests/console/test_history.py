@@ -3,7 +3,6 @@
 import pytest
 
 from consoleapp.alerts import sentences
-from consoleapp.letters import advice
 from consoleapp.operations import sentences as operation_sentences
 from consoleapp.replays import sentences as replay_sentences
 from consoleapp.ui import words
@@ -12,7 +11,7 @@ from ingest.alerts import evaluation
 from ingest.models import Alert, Replay, ReplayRow
 from ingest.models.replays import Phase, ReplayStatus
 from ingest.operations.words import Ending, Forecast
-from ingest.values.lifecycle import Reason, Trigger
+from ingest.values.lifecycle import Trigger
 from tests.console.pages import read, submit
 from tests.support import projectors
 from tests.support.engine import LATEST, SEQUENCE, event
@@ -27,7 +26,6 @@ def test_every_name_has_its_words():
     assert (set(replay_sentences.KINDS), set(operation_sentences.FORECASTS)) == (set(ReplayRow.Kind), set(Forecast))
     assert set(Ending) <= set(operation_sentences.ENDINGS)
     assert all(words.trigger(one) != one for one in Trigger)
-    assert all(all(advice.of_group(one)) for one in Reason)
     assert len({sentences.meaning(Alert(kind=kind, stream="s", process="clock")).title for kind in Alert.Kind}) == len(
         Alert.Kind
     )

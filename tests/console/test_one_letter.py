@@ -1,9 +1,5 @@
 import json
 
-import pytest
-
-from consoleapp.letters import advice as letter_advice
-from consoleapp.letters import failures
 from consoleapp.ui import words
 from ingest.models import Alert
 from ingest.store import causes as filing
@@ -79,14 +75,8 @@ def test_next_stays_within_the_cause_while_it_has_letters(operator, ledger):
     assert read(operator, last).links(**{"data-key": "j"}) == [other]
 
 
-@pytest.mark.parametrize("reason", Reason)
-def test_every_reason_is_explained(reason):
-    assert all(letter_advice.of_letter(reason)) and all(letter_advice.of_group(reason))
-
-
-def test_every_trigger_and_failure_has_words():
+def test_every_trigger_has_words():
     assert not [trigger for trigger in Trigger if words.trigger(trigger) == trigger]
-    assert all(all(failures.of_group(outcome)) for outcome in set(DeliveryOutcome) - {DeliveryOutcome.DELIVERED})
 
 
 def test_the_runbook_covers_every_reason_and_alert():

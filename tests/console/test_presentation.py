@@ -4,9 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from consoleapp.letters import advice
 from consoleapp.ui import charts, payloads
-from ingest.values.lifecycle import Reason
 
 
 def shown(raw):
@@ -26,11 +24,6 @@ def test_what_is_not_json_is_shown_as_text(raw, text):
 def test_indenting_cannot_blow_a_payload_up():
     raw = b"[" * 199 + b"1," * 10_000 + b"1" + b"]" * 199
     assert shown(raw) == raw.decode()
-
-
-@pytest.mark.parametrize("reason", Reason)
-def test_every_reason_is_explained(reason):
-    assert all(advice.of_letter(reason))
 
 
 def test_the_chart_keeps_every_count_and_shows_a_lone_failure():

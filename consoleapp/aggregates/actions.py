@@ -1,27 +1,56 @@
-"""Starting one aggregate in mid-history."""
+"""What an operator can do to one aggregate: decide its tie, resend it, set its baseline or erase it."""
 
+from functools import partial
+
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
+from consoleapp.access.roles import Role, needs
 from consoleapp.aggregates.views import aggregate_id
+from consoleapp.destinations import sentences
 from consoleapp.streams import stoppages
 from consoleapp.ui.actions import act
 from consoleapp.ui.links import aggregate_url
 from consoleapp.ui.screens import Screen, policy_of, screen
-from ingest.aggregates import baselines, gaps
-from ingest.models import Projection
+from consoleapp.ui.words import counted
+from ingest.aggregates import baselines, corrections, gaps
+from ingest.destinations import actions
+from ingest.erasure import erasures
+from ingest.models import (
+    Destination,
+    Event,
+    Projection,
+    Stream,
+)
 from ingest.values import exact_json
 from ingest.values.errors import BadRequest, Invalid
 
 
+@require_POST
+def choose(request: HttpRequest, pk: int) -> HttpResponse:
+    event = get_object_or_404(Event, pk=pk)
+    outlook = stoppages.outlook(event.stream, f"The state is being rebuilt from {event.external_id}.")
+    act(request, corrections.choose, pk, f"Chosen. {outlook}")
+    return redirect(aggregate_url(event.stream, event.aggregate_id))
+
+
+@require_POST
+def resend(request: HttpRequest, name: str) -> HttpResponse:
+    row, id = get_object_or_404(Destination, name=name), exact_json.storable_text(request.POST.get("id", ""))
+    its_aggregate = partial(actions.resend_state, aggregate_id=id)
+    act(request, its_aggregate, name, lambda _: f"Its state is queued for {name}. {sentences.outlook(name)}")
+    return redirect(aggregate_url(row.stream, id))
+
+
 @screen
-def confirm(screen: Screen, name: str) -> HttpResponse:
+def confirm_baseline(screen: Screen, name: str) -> HttpResponse:
     policy, id = policy_of(name), _named(screen.request)
     if policy.ordering == "none":
         return redirect(aggregate_url(name, id)) if id else redirect("console:stream", name)
-    return _form(screen, name, id)
+    return _baseline_form(screen, name, id)
 
 
 @require_POST
@@ -41,11 +70,11 @@ def set_baseline(request: HttpRequest, name: str) -> HttpResponse:
 
     done = f"The baseline is set. {stoppages.outlook(name, '')}".strip()
     if not act(request, from_the_form, name, lambda changed: done if changed else "It was set already."):
-        return _form(Screen(request), name, id)
+        return _baseline_form(Screen(request), name, id)
     # After a refusal, an aggregate that has had no event has no page.
     if id or Projection.objects.live(name).filter(aggregate_id=subject).exists():
         return redirect(aggregate_url(name, subject))
-    return _form(Screen(request), name, id)
+    return _baseline_form(Screen(request), name, id)
 
 
 def _named(request: HttpRequest) -> str:
@@ -60,7 +89,7 @@ def _state(text: str) -> object:
         raise BadRequest(f"Nothing was set. The state cannot be read: {error}.") from None
 
 
-def _form(screen: Screen, name: str, id: str) -> HttpResponse:
+def _baseline_form(screen: Screen, name: str, id: str) -> HttpResponse:
     live = Projection.objects.live(name).filter(aggregate_id=id, void=False).defer("state").first()
     report = next(iter(gaps.describe(gaps.standing().filter(stream=name, aggregate_id=id))), None)
     suggested = {"epoch": live.epoch if live else 0, "version": ""}
@@ -68,3 +97,28 @@ def _form(screen: Screen, name: str, id: str) -> HttpResponse:
         suggested = {"epoch": report.gap.epoch, "version": report.gap.last}
     context = {"name": name, "id": id, "policy": policy_of(name), "live": live, "report": report}
     return screen.show("aggregate/baseline", "aggregate", form=screen.request.POST or suggested, **context)
+
+
+@needs(Role.ADMIN)
+@screen
+def confirm_erase(screen: Screen, name: str) -> HttpResponse:
+    get_object_or_404(Stream, name=name)
+    return screen.show("aggregate/erase", "aggregate", name=name, id=aggregate_id(screen.request))
+
+
+@needs(Role.ADMIN)
+@require_POST
+def erase(request: HttpRequest, name: str) -> HttpResponse:
+    get_object_or_404(Stream, name=name)
+    id = aggregate_id(request)
+    if not request.POST.get("sure"):
+        messages.error(request, "Nothing was erased. Tick the box to confirm.")
+    elif act(request, partial(erasures.erase, name), id, _erased):
+        return redirect(aggregate_url(name, id))
+    return redirect(aggregate_url(name, id, "confirm-erase"))
+
+
+def _erased(erased: erasures.Erased) -> str:
+    if count := erased.events_erased:
+        return f"Erased {counted(count, 'event')}."
+    return "Erased 0 events: this id had none left to erase, so check its spelling. Its later events will be erased."

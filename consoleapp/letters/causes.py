@@ -1,0 +1,140 @@
+"""Dead letters in groups by cause, on the page and in the API."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+from ninja import Query, Router, Schema
+from pydantic import Field
+
+from consoleapp.access.masks import Mask
+from consoleapp.api.auth import actor
+from consoleapp.api.filters import given
+from consoleapp.api.shapes import Limit, Note, Page, Text
+from consoleapp.ui.actions import act
+from consoleapp.ui.screens import Screen
+from ingest.deadletters import letters, reasons
+from ingest.deadletters.selection import MOST_COUNTED, Listed, Selection, fates
+from ingest.models import Cause, CauseHour
+from ingest.streams import configuration
+
+_GROUPS, _MORE_GROUPS = 5, 100
+_HOURS = 24
+_TREND = timedelta(hours=_HOURS)
+# One letter beside thousands must still show.
+_LOWEST_BAR = 8
+
+router = Router(tags=["Causes"])
+
+
+class Group(NamedTuple):
+    cause: Cause
+    reason: reasons.Entry
+    pattern: str
+    # How many died within `_TREND`, and each hour's bar in percent of the highest.
+    today: int
+    trend: list[int]
+
+
+def groups(screen: Screen, selection: Selection, state: Listed) -> dict[str, object]:
+    """A group's count and buttons stand for all of it, so the list is left out under a filter that would split one."""
+    most, now = _MORE_GROUPS if screen.choice("groups", ["more"]) else _GROUPS, timezone.now()
+    if selection.cause is not None:
+        causes = [get_object_or_404(Cause, pk=selection.cause)]
+    elif state == "dead" and selection.is_whole_causes and not screen.number("before"):
+        causes = list(selection.causes().order_by("-count", "pk")[: most + 1])
+    else:
+        return {}
+    hours = list(CauseHour.objects.filter(cause__in=causes, hour__gt=now - _TREND))
+    shown = [_group(cause, hours, now, screen.mask(cause.stream)) for cause in causes[:most]]
+    found = {"groups": shown, "more_groups": len(causes) > most}
+    if selection.cause is None:
+        return found
+    amounts = fates(causes[0])
+    is_capped = max(amounts["discarded"], amounts["recovered"]) > MOST_COUNTED
+    policy = configuration().streams.get(causes[0].stream)
+    is_pruned = policy is not None and policy.keep_for is not None
+    return found | {"fates": amounts, "died": sum(amounts.values()), "is_capped": is_capped, "is_pruned": is_pruned}
+
+
+def _group(cause: Cause, hours: Iterable[CauseHour], now: datetime, mask: Mask) -> Group:
+    amounts = [0] * _HOURS
+    for hour in hours:
+        if hour.cause_id == cause.pk:
+            # Another host's clock may be a little ahead.
+            amounts[-1 - max((now - hour.hour) // timedelta(hours=1), 0)] += hour.count
+    trend = [amount and max(100 * amount // max(amounts), _LOWEST_BAR) for amount in amounts]
+    reason = reasons.of(cause.reason, cause.destination)
+    return Group(cause, reason, mask.text(cause.pattern, cause.reason), sum(amounts), trend)
+
+
+@require_POST
+def note(request: HttpRequest, pk: int) -> HttpResponse:
+    act(request, letters.note_cause, get_object_or_404(Cause, pk=pk).pk, "The note is saved.")
+    return redirect(f"{reverse('console:letters')}?cause={pk}")
+
+
+class CauseQuery(Limit):
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}_-?[0-9]{1,19}$")
+    stream: Text = ""
+    destination: Text = ""
+    reason: Text = ""
+
+
+class CauseOut(Schema):
+    id: str = Field(description="Text, since many JSON readers would round so long a number.")
+    stream: str
+    destination: str | None
+    reason: str
+    pattern: str = Field(description="The error, with its ids and numbers blanked.")
+    count: int = Field(description="How many are dead now.")
+    first_seen_at: datetime
+    last_seen_at: datetime
+    note: str
+
+
+class CauseDetailOut(CauseOut):
+    trend: list[tuple[datetime, int]] = Field(description="Hours of the last week, and how many died in each.")
+
+
+@router.get("", response=Page[CauseOut])
+def list_causes(request: HttpRequest, query: Query[CauseQuery]) -> dict[str, Any]:
+    """The dead letters in groups, largest first."""
+    rows = Cause.objects.filter(count__gt=0, **given(**query.model_dump(exclude={"limit", "cursor"})))
+    if query.cursor:
+        count, pk = map(int, query.cursor.split("_"))
+        rows = rows.filter(Q(count__lt=count) | Q(count=count, pk__gt=pk))
+    found = list(rows.order_by("-count", "pk")[: query.limit + 1])
+    return {
+        "items": [present(request, cause) for cause in found[: query.limit]],
+        "next": f"{found[-2].count}_{found[-2].pk}" if len(found) > query.limit else None,
+    }
+
+
+@router.get("/{id}", response=CauseDetailOut)
+def get_cause(request: HttpRequest, id: int) -> dict[str, Any]:
+    if (cause := Cause.objects.filter(pk=id).first()) is None:
+        raise Http404("There is no such cause.")
+    trend = CauseHour.objects.filter(cause=cause).order_by("hour").values_list("hour", "count")
+    return present(request, cause) | {"trend": list(trend)}
+
+
+@router.post("/{id}/note", response=CauseOut)
+def note_cause(request: HttpRequest, id: int, body: Note) -> dict[str, Any]:
+    """Replace its note. An empty one removes it."""
+    letters.note_cause(id, actor(request), body.note)
+    return get_cause(request, id)
+
+
+def present(request: HttpRequest, cause: Cause) -> dict[str, Any]:
+    return {key: getattr(cause, key) for key in CauseOut.model_fields} | {
+        "id": str(cause.pk),
+        "destination": cause.destination or None,
+        "pattern": Mask.of(request, cause.stream).text(cause.pattern, cause.reason),
+    }
