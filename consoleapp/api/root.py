@@ -1,4 +1,4 @@
-"""The calls under one roof, and what each kind of failure answers."""
+"""The API made of every screen's calls, and what each kind of failure answers."""
 
 from typing import Any
 
@@ -11,22 +11,9 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError
 from ninja.renderers import BaseRenderer
 
-from consoleapp.access import api as access_api
-from consoleapp.alerts import api as alert_api
+from consoleapp import screens
 from consoleapp.api import keys
 from consoleapp.api.auth import TokenAuth
-from consoleapp.audit import api as audit_api
-from consoleapp.destinations import api as destination_api
-from consoleapp.destinations import deliveries_api
-from consoleapp.events import api as event_api
-from consoleapp.letters import api as letter_api
-from consoleapp.letters import causes
-from consoleapp.operations import api as operation_api
-from consoleapp.parked import api as parked_api
-from consoleapp.replays import api as replay_api
-from consoleapp.search import api as search_api
-from consoleapp.streams import api as stream_api
-from consoleapp.streams import imports_api, policy_api
 from ingest.values import exact_json
 from ingest.values.errors import BadRequest, Conflict, NotFound
 
@@ -67,21 +54,8 @@ api = NinjaAPI(
     openapi_url=None,
 )
 keys.refuse_unknown(api)
-api.add_router("/streams", stream_api.router)
-api.add_router("/streams", policy_api.router)
-api.add_router("/streams", imports_api.router)
-api.add_router("/dead-letters", letter_api.router)
-api.add_router("/causes", causes.router)
-api.add_router("/gaps", parked_api.router)
-api.add_router("/operations", operation_api.router)
-api.add_router("/replays", replay_api.router)
-api.add_router("/alerts", alert_api.router)
-api.add_router("/events", event_api.router)
-api.add_router("/search", search_api.router)
-api.add_router("/destinations", destination_api.router)
-api.add_router("/deliveries", deliveries_api.router)
-api.add_router("", audit_api.router)
-api.add_router("", access_api.router)
+for prefix, router in screens.routers:
+    api.add_router(prefix, router)
 
 
 def _answer_with(kind: type[Exception], status: int, detail: str = "") -> None:

@@ -20,6 +20,7 @@ from ingest.destinations import health
 from ingest.models import Event, Payload, Projection, Task
 from ingest.operations import history
 from ingest.values import exact_json
+from ingest.values.delivery import UNSENT
 from ingest.values.lifecycle import Outcome, Reason, State, Trigger
 
 _DECISIONS, _DUPLICATES = 50, 5
@@ -39,7 +40,7 @@ def event(screen: Screen, pk: int, section: str = "events") -> HttpResponse:
         context |= _payload(event, mask)
     every = None if event.state in _FINAL else 1 if event.state in (State.PENDING, State.RETRYING) else 3
     deliveries = list(health.of_event(event)) if event.state in (State.APPLIED, State.STALE) else []
-    if any(delivery.state in health.OWED for delivery in deliveries):
+    if any(delivery.state in UNSENT for delivery in deliveries):
         every = 3
     tasks = Task.objects.filter(stream=event.stream, aggregate_id=event.aggregate_id, trigger=Trigger.WITHDRAWAL)
     if event.state == State.APPLIED and tasks.filter(event=event).exists():

@@ -70,7 +70,7 @@ def _group(cause: Cause, hours: Iterable[CauseHour], now: datetime, mask: Mask) 
             # Another host's clock may be a little ahead.
             amounts[-1 - max((now - hour.hour) // timedelta(hours=1), 0)] += hour.count
     trend = [amount and max(100 * amount // max(amounts), _LOWEST_BAR) for amount in amounts]
-    reason = reasons.of(cause.reason, cause.destination)
+    reason = reasons.of_delivery(cause.reason, cause.destination) if cause.destination else reasons.of(cause.reason)
     return Group(cause, reason, mask.text(cause.pattern, cause.reason), sum(amounts), trend)
 
 

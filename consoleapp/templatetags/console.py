@@ -55,11 +55,6 @@ def reason(name: str) -> reasons.Entry | None:
 
 
 @register.filter
-def failure(outcome: str) -> reasons.Advice:
-    return reasons.DELIVERY_REASONS[outcome].one
-
-
-@register.filter
 def exact(moment: datetime) -> str:
     return f"{moment.astimezone(UTC).replace(tzinfo=None).isoformat(' ', 'milliseconds')} UTC"
 

@@ -1,11 +1,12 @@
 """The registry of dead-letter reasons: what each means, what to do about it, and how actions treat it.
 
-A new reason needs its value in `values.lifecycle`, an entry here, the rule that raises it and a row in the runbook.
+A new reason needs its value in `values.lifecycle`, an entry here, the rule that raises it and a runbook paragraph.
 """
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from ingest.streams import configuration
 from ingest.values.delivery import DeliveryOutcome
 from ingest.values.lifecycle import Reason
 
@@ -217,52 +218,44 @@ EVENT_REASONS: dict[str, Entry] = {
 }
 
 
-def _delivery(what: str, fix: str, group: Advice | None = None) -> Entry:
-    return Entry(one=Advice(what, fix), group=group or Advice(what, f"{fix} Then redrive."))
-
-
-# A dead delivery's reason is its last outcome. Every transport reports its failures as one of these.
-DELIVERY_REASONS: dict[str, Entry] = {
-    DeliveryOutcome.RATE_LIMITED: _delivery(
+# A dead delivery's reason is its last outcome, whatever its transport. A transport may have a more exact fix.
+DELIVERY_REASONS: dict[str, Advice] = {
+    DeliveryOutcome.RATE_LIMITED: Advice(
         "The receiver asked Inorder to slow down",
         "Inorder waits as long as it is asked to, and spends no retry. "
         "If this is frequent, give the destination a lower rate.",
     ),
-    DeliveryOutcome.AUTH_FAILED: _delivery(
-        "The receiver or a proxy refused Inorder's credentials",
-        "A token has probably expired, or the two sides have different signing secrets. "
-        "A new secret on Inorder's side needs a restart.",
+    DeliveryOutcome.AUTH_FAILED: Advice(
+        "The receiver refused Inorder's credentials",
+        "Check that they have not expired, and that they allow this message.",
     ),
-    DeliveryOutcome.DESTINATION_NOT_FOUND: _delivery(
+    DeliveryOutcome.DESTINATION_NOT_FOUND: Advice(
         "Nothing takes messages at this address",
-        "The endpoint has moved or is gone, or its host is unknown. "
-        "Bring it back, or correct the destination's url and reload Inorder. Redirects are not followed.",
+        "Bring the receiver back, or correct the destination's address and reload Inorder.",
     ),
-    DeliveryOutcome.VALIDATION_FAILED: _delivery(
+    DeliveryOutcome.VALIDATION_FAILED: Advice(
         "The receiver rejected this message",
-        "The same message would get the same answer, so it is not retried. Fix what the receiver objects to. "
-        "If it rejects every message, check the destination's url and the receiver's allowed hosts.",
-        Advice("The receiver rejected these messages", "Open one to read the response. Fix that, then redrive."),
+        "The same message would get the same answer, so it is not retried. Fix what the receiver objects to.",
     ),
-    DeliveryOutcome.SERVER_ERROR: _delivery(
+    DeliveryOutcome.SERVER_ERROR: Advice(
         "The receiver could not handle the message just then",
         "It failed, or was busy. Look in its log for the time of the attempt.",
     ),
-    DeliveryOutcome.TIMEOUT: _delivery(
+    DeliveryOutcome.TIMEOUT: Advice(
         "No answer came in time",
         "The receiver may still have acted on the message. Have it answer sooner, or raise the destination's timeout.",
     ),
-    DeliveryOutcome.NETWORK_ERROR: _delivery(
+    DeliveryOutcome.NETWORK_ERROR: Advice(
         "The receiver could not be reached",
-        "Check that it is running, that its certificate is valid, and that no firewall or proxy is in the way.",
+        "Check that it is running, and that Inorder's host can connect to it.",
     ),
-    DeliveryOutcome.HANDLER_ERROR: _delivery(
+    DeliveryOutcome.HANDLER_ERROR: Advice(
         "The handler failed",
-        "Its database writes were rolled back. Fix the cause of the error. If you change its code, reload Inorder.",
+        "Fix the cause of the error. If you change the handler's code, reload Inorder.",
     ),
 }
 
-ALL = tuple(EVENT_REASONS | DELIVERY_REASONS)
+ALL = tuple(dict.fromkeys([*EVENT_REASONS, *DELIVERY_REASONS]))
 
 # The events' reasons by trait, for queries and for events that may have no reason at all.
 STANDS_FOR_VERSION = tuple(reason for reason, entry in EVENT_REASONS.items() if entry.stands_for_version)
@@ -276,6 +269,13 @@ WAITS_FOR_GAP = tuple(reason for reason, entry in EVENT_REASONS.items() if entry
 HAS_SAFE_ERROR = tuple(reason for reason, entry in EVENT_REASONS.items() if entry.has_safe_error)
 
 
-def of(reason: str, destination: str = "") -> Entry:
-    """Events and deliveries both have a `validation_failed`, so a delivery must name its destination."""
-    return (DELIVERY_REASONS if destination else EVENT_REASONS)[reason]
+def of(reason: str) -> Entry:
+    return EVENT_REASONS[reason]
+
+
+def of_delivery(outcome: str, destination: str) -> Entry:
+    """With the fix that the destination's transport gives, for as long as the destination is in the streams file."""
+    what, fix, _ = DELIVERY_REASONS[outcome]
+    if policy := configuration().destinations.get(destination):
+        fix = policy.advice.get(outcome, fix)
+    return Entry(one=Advice(what, fix), group=Advice(what, f"{fix} Then redrive."))

@@ -61,7 +61,7 @@ def needs_claim(event: Event, today: Reading) -> bool:
 
 
 def chosen_by_redrive(events: Sequence[Event]) -> list[Event]:
-    """Those that a redrive makes the event of their version: a conflict, or a failed event corrected under its own id."""
+    """Those that a redrive makes the event of their version: a conflict, or a correction under the same id."""
     same_version = steps.same_version(
         [e for e in events if e.reason == Reason.ID_CONFLICT and isinstance(e.version, int)]
     )
@@ -70,8 +70,8 @@ def chosen_by_redrive(events: Sequence[Event]) -> list[Event]:
         for event in events
         if (event.reason == Reason.VERSION_CONFLICT and event.version is not None)
         or any(
-            (other.external_id, other.state) == (event.external_id, State.DEAD) and other.reason in reasons.IS_FAILURE
-            for other in same_version[event.pk]
+            one.external_id == event.external_id and one.state == State.DEAD and one.reason in reasons.IS_FAILURE
+            for one in same_version[event.pk]
         )
     ]
 

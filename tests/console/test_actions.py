@@ -29,7 +29,7 @@ def test_a_discard_needs_a_note_and_releases_the_followers(operator, ledger):
     ledger.send(event("a", 1, data={"reject": True}), event("a", 2))
     letter = ledger.letter()
     path = f"/dead-letters/{letter.pk}"
-    assert "Gives up this version" in read(operator, f"{path}/confirm-discard").text
+    assert "Skips this version" in read(operator, f"{path}/confirm-discard").text
     assert "Write a note" in submit(operator, f"{path}/discard", note=" ").text
     assert ledger.letter() == letter
 

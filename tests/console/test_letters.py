@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from ingest.db import sql
+from ingest.deadletters import reasons
 from ingest.deadletters.selection import Selection
 from ingest.models import Cause
 from ingest.store import causes
@@ -32,7 +33,7 @@ def failing(ledger):
 def test_groups_come_largest_first_and_lead_to_their_rows(operator, failing):
     page = read(operator, "/dead-letters")
     assert page.text.index("3 events Every try to apply") < page.text.index("1 event These events are not valid")
-    assert "3 died in the last 24 hours" in page.text and "Mend the cause of the error" in page.text
+    assert "3 died in the last 24 hours" in page.text and reasons.of("retries_exhausted").group.fix in page.text
     group = read(operator, "/dead-letters" + page.links(**{"class": "group-link"})[1])
     assert group.rows == [failing.event("b-1").pk]
 

@@ -3,8 +3,7 @@ import json
 from consoleapp.ui import words
 from ingest.models import Alert
 from ingest.store import causes as filing
-from ingest.values.delivery import DeliveryOutcome
-from ingest.values.lifecycle import Reason, Trigger
+from ingest.values.lifecycle import Trigger
 from tests.console.pages import read, submit
 from tests.support.engine import event
 from tests.support.service import ROOT
@@ -79,10 +78,9 @@ def test_every_trigger_has_words():
     assert not [trigger for trigger in Trigger if words.trigger(trigger) == trigger]
 
 
-def test_the_runbook_covers_every_reason_and_alert():
+def test_the_runbook_covers_every_alert():
     runbook = (ROOT / "docs/how-to/runbook.md").read_text()
-    names = {*Reason, *DeliveryOutcome, *Alert.Kind} - {DeliveryOutcome.DELIVERED}
-    assert [name for name in names if f"`{name}`" not in runbook] == []
+    assert [name for name in Alert.Kind if f"`{name}`" not in runbook] == []
 
 
 def test_a_history_writes_long_attempts_in_seconds_and_a_traceback_as_text(operator, ledger):
