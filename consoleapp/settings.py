@@ -65,7 +65,7 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"line": {"()": "consoleapp.logs.Lines"}},
-    "filters": {"unknown_host": {"()": "consoleapp.serve.logs.UnknownHost"}},
+    "filters": {"unknown_host": {"()": "consoleapp.logs.UnknownHost"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

@@ -62,7 +62,7 @@ def meaning(alert: Alert | Group, amount: int = 1, is_cut: bool = False) -> Find
     if alert.kind == Kind.WORKERS_DOWN:
         down = [alert] if isinstance(alert, Alert) else alert.alerts()
         title = ". ".join(messages.title(one.kind, process=one.process) for one in down)
-        detail = "Start the process again, check that it reaches Redis or Kafka, and read its log."
+        detail = "Start the process again, and read its log."
         return Finding("bad", "alert", title, detail, "See system", reverse("console:overview"))
     if alert.kind == Kind.OVERDUE and not stream:
         detail = "It has waited over five minutes for a worker, or a failed step paused it. Resume it or cancel it."

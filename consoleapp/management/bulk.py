@@ -1,6 +1,5 @@
 """A bulk operation from the command line: preview, confirm, follow."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -8,15 +7,16 @@ from django.core.management.base import CommandError, CommandParser
 
 from consoleapp.management import shell
 from consoleapp.management.filtered import FilteredCommand
-from consoleapp.management.standing_in import StandIn
 from consoleapp.operations import sentences as words
 from consoleapp.streams import stoppages
 from ingest import audit
 from ingest.deadletters.selection import Selection
+from ingest.management.checked import checked_configuration
 from ingest.models import Operation
 from ingest.models.operations import Status
 from ingest.operations import control
 from ingest.operations.words import Action, Ending
+from ingest.worker import foreground
 
 
 class BulkCommand(FilteredCommand):
@@ -35,7 +35,9 @@ class BulkCommand(FilteredCommand):
             raise CommandError("Give either ids and filters, or --all.")
         if self.action == Action.DISCARD and not options["dry_run"]:
             audit.check_note(options["note"], needed_to="discard these, with --note")
-        actor, self.workers = shell.actor(), StandIn()
+        checked_configuration()
+        foreground.check_policies()
+        actor = shell.actor()
         operation = control.create(self.action, selection, actor, options["note"], options["rate"])
         if not operation.total:
             self.stdout.write("No dead letter matches.")
@@ -74,11 +76,13 @@ class BulkCommand(FilteredCommand):
     def _follow(self, operation: Operation, status: Status, reached: Callable[[], int]) -> None:
         with shell.progress() as bar:
             task = bar.add_task(status.capitalize(), total=operation.total)
-            while operation.status == status and reached() < operation.total:
-                if not self.workers.work(operation):
-                    time.sleep(0.1)
+
+            def is_over() -> bool:
                 operation.refresh_from_db()
                 bar.update(task, completed=reached())
+                return operation.status != status or reached() >= operation.total
+
+            foreground.follow_operation(operation, until=is_over)
 
     def _list(self, figures: list[words.Figure]) -> None:
         for figure in figures:

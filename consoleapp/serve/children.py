@@ -8,9 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import redis
-
-from consoleapp.embedded.servers import NO_REDIS
 from consoleapp.serve.address import Address
 from consoleapp.serve.processes import Child, spawn
 
@@ -38,12 +35,12 @@ def reading(snapshot: Path) -> dict[str, str]:
 class Generation:
     """All that run under one copy of the streams file. A reload makes the next."""
 
-    def __init__(self, plan: Plan, listeners: list[socket.socket], snapshot: Path, reads_kafka: bool) -> None:
+    def __init__(self, plan: Plan, listeners: list[socket.socket], snapshot: Path, consumes: bool) -> None:
         self.plan, self.env = plan, reading(snapshot)
         self._loaded, (self._hear, self._tell) = 0, os.pipe()
         os.set_blocking(self._hear, False)
         self.web = [Child("web server", partial(self._start_web, listener)) for listener in listeners]
-        self.background = self._background(reads_kafka) if plan.workers else []
+        self.background = self._background(consumes) if plan.workers else []
 
     @property
     def children(self) -> list[Child]:
@@ -61,12 +58,12 @@ class Generation:
         os.close(self._hear)
         os.close(self._tell)
 
-    def _background(self, reads_kafka: bool) -> list[Child]:
-        queues = [*["apply"] * self.plan.workers, "deliver", "operate"] if self.env["REDIS_URL"] != NO_REDIS else []
+    def _background(self, consumes: bool) -> list[Child]:
+        queues = [*["apply"] * self.plan.workers, "deliver", "operate"]
         return [
             Child("clock", partial(self._start, "clock")),
-            *([Child("Kafka consumer", partial(self._start, "consume"))] if reads_kafka else []),
-            *(Child(f"{queue} worker", partial(self._start_worker, queue)) for queue in queues),
+            *([Child("consumer", partial(self._start, "consume"))] if consumes else []),
+            *(Child(f"{queue} worker", partial(self._start, "work", queue)) for queue in queues),
         ]
 
     def _start(self, *command: str) -> subprocess.Popen[bytes]:
@@ -78,12 +75,3 @@ class Generation:
         if self.plan.intake_only:
             env["INORDER_INTAKE_ONLY"] = "1"
         return spawn([*PYTHON, "consoleapp.serve.web", *map(str, inherited)], env=env, pass_fds=inherited)
-
-    def _start_worker(self, queue: str) -> subprocess.Popen[bytes] | None:
-        """Start none while Redis is away: it would only exit, and the clock does its jobs."""
-        try:
-            with redis.Redis.from_url(self.env["REDIS_URL"], socket_connect_timeout=1, socket_timeout=1) as client:
-                client.ping()
-        except redis.RedisError:
-            return None
-        return self._start("work", queue)

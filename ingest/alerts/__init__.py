@@ -1,9 +1,8 @@
-"""Nothing waits in silence.
+"""Alerts: whatever is dead or overdue opens one, and people are told.
 
-`conditions` says what is wrong now, and `watching` keeps an alert open for each; `roll_call` does so for processes.
+`conditions` says what is wrong now, and `evaluation` keeps an alert open for each; `liveness` does so for processes.
 `refusals`, `stale_runs` and `incidents` hold the conditions that need more than one query.
-`notifying` queues what has opened, closed or shown `growth`, but not what `strangers` cause.
-`wording` makes a message, and `channels` carry it.
-The `lookout` is the thread that does the slow parts, and takes over from a dead clock.
-`database_outage` pages while none of that can be written down.
+`notifications` queues what has opened, closed or shown `growth`. `messages` words it, and `channels` carry it.
+The clock runs all that, and the `watchdog` in other processes pages if the clock dies.
+`database_outage` pages while nothing can be written.
 """

@@ -7,26 +7,21 @@ clocks of one machine announce it once, and a clock that was restarted meanwhile
 import hashlib
 import logging
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from pathlib import Path
-from threading import Thread
 
 from django.conf import settings
 from django.db import Error, connection
 from django.utils import timezone
 
-from ingest.alerts import channels, messages
+from ingest.alerts import channels, messages, threads
 from ingest.alerts.notifications import STAYS_CLEAR_FOR
 from ingest.db import disk
 from ingest.models import Alert
+from ingest.store.heartbeats import GONE_AFTER
 from ingest.streams import configuration
-from ingest.values import safe_errors
-from ingest.values.heartbeats import GONE_AFTER
 
 logger = logging.getLogger(__name__)
 
@@ -37,23 +32,12 @@ AWAY = "it cannot be reached"
 _NO_ROOM_TO_CONNECT = ("could not write init file", "No space left on device")
 
 
-@cache
 def start() -> None:
     """Two threads, since a probe of a frozen server may never return."""
     watch = OutageWatch()
-    for step, seconds in ((watch.probe, _PROBE_SECONDS), (watch.tell, _TELL_SECONDS)):
-        Thread(target=_repeat, args=(step, seconds), name=f"database-{step.__name__}", daemon=True).start()
-
-
-def _repeat(step: Callable[[], None], seconds: float) -> None:
-    while True:
-        try:
-            step()
-        except Exception as error:
-            safe_errors.log(logger, "PostgreSQL could not be watched", error)
-        # Only a new connection finds a new primary, or a server that takes no more of them.
-        connection.close()
-        time.sleep(seconds)
+    # Only a new connection finds a new primary, or a server that takes no more of them.
+    threads.repeat(watch.probe, _PROBE_SECONDS)
+    threads.repeat(watch.tell, _TELL_SECONDS)
 
 
 class OutageWatch:

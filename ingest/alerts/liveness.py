@@ -1,71 +1,61 @@
-"""Opens `workers_down` for a kind of process whose pulse has stopped."""
+"""Opens `workers_down` for a kind of process whose heartbeat has stopped, and closes it when that is back."""
 
+import time
 from datetime import datetime
 
 from django.utils import timezone
 
-from ingest.db import sql
-from ingest.models import Alert, Pulse
-from ingest.reports import health
-from ingest.store import wake
+from ingest.models import Alert
+from ingest.store import heartbeats, wake
 from ingest.streams import configuration
-from ingest.values.heartbeats import CLOCK, GONE_AFTER, KAFKA
 
-_CLOSE = f"""
-    UPDATE ingest_alert SET closed_at = %(now)s
-    WHERE kind = '{Alert.Kind.WORKERS_DOWN}' AND process = %(process)s AND closed_at IS NULL
-"""
-# One statement that does not wait for the disk: an idle service does little else.
-_BEAT = f"""
-    WITH closed AS ({_CLOSE})
-    INSERT INTO ingest_heartbeat (name, at) SELECT %(process)s, %(now)s FROM set_config('synchronous_commit', 'off', true)
-    ON CONFLICT (name, backend_pid) DO UPDATE SET at = excluded.at
-"""
+# A longer pause between checks means that the database, or this process, was away.
+_LONGEST_PAUSE_SECONDS = 30
 
 
-def beat(process: str) -> None:
-    sql.run(_BEAT, {"process": process, "now": timezone.now()})
+def needed() -> list[str]:
+    """Without Redis a clock alone is a whole service, so no worker is missed."""
+    queues = [work for work in wake.JOBS if wake.queue(work) is not None]
+    consumers = [policy.consumer_name for policy in configuration().streams.values() if policy.consumer_name]
+    return [heartbeats.CLOCK, *queues, *consumers]
 
 
-def beat_for_workers() -> list[str]:
-    """An idle worker runs no code, so whoever sees one listening speaks for it. Gives the queues that need one."""
-    needed = [work for work in wake.JOBS if wake.queue(work) is not None]
-    for work in wake.JOBS:
-        if work not in needed:
-            _close(work)
-        elif health.listening_workers(work):
-            beat(work)
-    return needed
-
-
-def consumers() -> list[str]:
-    """Gives the Kafka consumers that are needed, and closes the alerts of those that are back or no longer needed."""
-    needed = [KAFKA + name for name, policy in configuration().streams.items() if policy.kafka]
-    for alert in Alert.objects.filter(kind=Alert.Kind.WORKERS_DOWN, process__startswith=KAFKA, closed_at=None):
-        if alert.process not in needed or Pulse.objects.filter(name=alert.process, at__gte=alert.opened_at).exists():
-            _close(alert.process)
-    return needed
-
-
-def clock_beat() -> None:
-    beat(CLOCK)
-
-
-class RollCall:
-    """Counts only time that it has watched itself, since after a restart or an outage every pulse is old."""
+class Monitor:
+    """Counts only time that it has watched itself, since after a restart or an outage every heartbeat is old."""
 
     def __init__(self) -> None:
+        # For each name, its latest heartbeat and when that was first seen.
         self._seen: dict[str, tuple[datetime | None, datetime]] = {}
+        self._gone: set[str] = set()
+        self._checked_at = time.monotonic()
 
-    def is_gone(self, process: str) -> bool:
-        now, pulse = timezone.now(), Pulse.objects.filter(name=process).values_list("at", flat=True).first()
-        if process not in self._seen or self._seen[process][0] != pulse or self._seen[process][1] > now:
-            self._seen[process] = pulse, now
-        if gone := now - self._seen[process][1] >= GONE_AFTER:
-            alert = Alert(kind=Alert.Kind.WORKERS_DOWN, process=process, opened_at=now)
-            Alert.objects.bulk_create([alert], ignore_conflicts=True)
-        return gone
+    def check_all(self) -> None:
+        names = needed()
+        self._gone &= set(names)
+        for name in names:
+            self.check(name)
+        for alert in Alert.objects.filter(kind=Alert.Kind.WORKERS_DOWN, closed_at=None):
+            seen_at = alert.process in names and _last_seen(alert.process)
+            if alert.process not in names or (seen_at and seen_at >= alert.opened_at):
+                Alert.objects.filter(pk=alert.pk, closed_at=None).update(closed_at=timezone.now())
+
+    def check(self, name: str) -> bool:
+        """True if the process is gone, and its alert is then open."""
+        seen_at, now = _last_seen(name), timezone.now()
+        if time.monotonic() - self._checked_at > _LONGEST_PAUSE_SECONDS:
+            self._seen = {gone: self._seen[gone] for gone in self._gone}
+        self._checked_at = time.monotonic()
+        if name not in self._seen or self._seen[name][0] != seen_at or self._seen[name][1] > now:
+            self._seen[name] = seen_at, now
+        if now - self._seen[name][1] < heartbeats.GONE_AFTER:
+            self._gone.discard(name)
+            return False
+        self._gone.add(name)
+        alert = Alert(kind=Alert.Kind.WORKERS_DOWN, process=name, opened_at=now)
+        Alert.objects.bulk_create([alert], ignore_conflicts=True)
+        return True
 
 
-def _close(process: str) -> None:
-    sql.run(_CLOSE, {"process": process, "now": timezone.now()})
+def _last_seen(name: str) -> datetime | None:
+    """A worker writes no heartbeat during a long step, so it counts as seen while it is connected."""
+    return timezone.now() if name in wake.JOBS and heartbeats.running(name) else heartbeats.last_seen(name)

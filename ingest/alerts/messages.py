@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from ingest.alerts.groups import MOST_COUNTED
 from ingest.models import Alert
+from ingest.store.heartbeats import CLOCK, consumed_by
 from ingest.streams import configuration
+from ingest.streams.config import sources
 from ingest.values.exact_json import shorten
-from ingest.values.heartbeats import CLOCK, consumed_by
 
 Kind = Alert.Kind
 Change = dict[str, Any]
@@ -27,7 +28,7 @@ _TITLES: dict[str, str] = {
     Kind.STALE_EVENTS: "New events keep being stale in {stream}",
     Kind.DATABASE_DOWN: "PostgreSQL cannot store events",
     Kind.DATABASE_ROLLBACK: "The database went back in time",
-    Kind.MESSAGES_LOST: "Kafka removed unread messages of {stream}",
+    Kind.MESSAGES_LOST: "{source} removed unread messages of {stream}",
     Kind.RELOAD_REFUSED: "A reload was refused",
 }
 _TITLES_OF_DESTINATIONS: dict[str, str] = {
@@ -46,12 +47,14 @@ class Message(NamedTuple):
 def title(kind: str, stream: str = "", destination: str = "", process: str = "") -> str:
     if process == CLOCK:
         return "The clock is not running"
-    if consumed := consumed_by(process):
-        return f"{consumed} is not being read from Kafka"
+    if consumer := sources.consumer_of(process):
+        return f"{consumer[1]} is not being read from {consumer[0].title}"
     if kind == Kind.OVERDUE and not stream:
         return "A bulk operation is late or has failed"
     form = _TITLES_OF_DESTINATIONS.get(kind, _TITLES[kind]) if destination else _TITLES[kind]
-    return form.format(stream=stream, destination=destination, process=process)
+    policy = configuration().streams.get(stream)
+    source = policy.source.title if policy and policy.source else "The broker"
+    return form.format(stream=stream, destination=destination, process=process, source=source)
 
 
 def change(status: str, kind: str, stream: str, destination: str, process: str, *, amount: int, at: datetime) -> Change:
@@ -94,6 +97,6 @@ def _paragraph(change: Change) -> str:
 
 
 def _link(change: Change, console: str) -> str | None:
-    """The console knows which screen mends what, and sends the reader on."""
+    """The console knows which screen fixes what, and sends the reader on."""
     subject = "/".join(filter(None, (change["kind"], change["stream"], change["destination"])))
     return f"{console}/alerts/mend/{subject}" if console else None

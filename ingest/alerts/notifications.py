@@ -9,13 +9,14 @@ from django.utils import timezone
 from ingest.alerts import channels, groups, growth, incidents, messages, refusal_filter
 from ingest.db import sql
 from ingest.models import Alert, Announcement, Notification, Stream
+from ingest.store import heartbeats
+from ingest.streams import configuration
 from ingest.streams.config.alerts import Paging
 from ingest.streams.config.tables import Retry
-from ingest.values import heartbeats
 
 logger = logging.getLogger(__name__)
 
-# So that a burst is one message, and what mends itself at once is none.
+# So that a burst is one message, and what clears at once is none.
 GATHER_FOR = timedelta(seconds=10)
 # So that a cause which comes and goes is one opening and one closing.
 STAYS_CLEAR_FOR = timedelta(seconds=30)
@@ -28,6 +29,12 @@ _RETRY = Retry()
 
 # Kind, stream, destination and process.
 Subject = tuple[str, str, str, str]
+
+
+def notify() -> None:
+    if paging := configuration().alerts:
+        queue_changes(paging)
+        send_due(paging)
 
 
 @transaction.atomic
@@ -43,7 +50,7 @@ def queue_changes(paging: Paging) -> None:
     changes = []
     for told in Announcement.objects.order_by("pk"):
         subject = (told.kind, told.stream, told.destination, told.process)
-        clear_since = None if (standing := wrong.pop(subject, None)) else told.clear_since or now
+        clear_since = None if (still_open := wrong.pop(subject, None)) else told.clear_since or now
         if told.stream in observed:
             told.delete()
         elif clear_since and (told.kind in _OVER_AT_ONCE or now - clear_since >= STAYS_CLEAR_FOR):
@@ -51,7 +58,7 @@ def queue_changes(paging: Paging) -> None:
             told.delete()
         elif clear_since != told.clear_since:
             Announcement.objects.filter(pk=told.pk).update(clear_since=clear_since)
-        elif standing and (size := _grown_to(told, *standing, now)):
+        elif still_open and (size := _grown_to(told, *still_open, now)):
             changes.append(messages.change("grew", *subject, amount=size, at=now))
     for (kind, stream, destination, process), (amount, opened_at) in wrong.items():
         if (stream or heartbeats.consumed_by(process)) not in observed and now - opened_at >= GATHER_FOR:

@@ -41,7 +41,7 @@ class Alert(models.Model):
     stream = KeyField()
     destination = KeyField()
     aggregate_id = KeyField()
-    # The clock, a queue of workers, or a stream's Kafka consumer.
+    # The clock, a queue of workers, or a stream's consumer.
     process = KeyField(db_default="")
     opened_at = models.DateTimeField()
     closed_at = models.DateTimeField(null=True)

@@ -3,17 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.utils import timezone
-from redis import RedisError
-from rq import Worker
-
 from ingest.db import disk, sql
-from ingest.models import Pulse
-from ingest.store import wake
-from ingest.values.heartbeats import CLOCK
-
-# The pulse that `serve` leaves as it starts.
-START = "start"
+from ingest.store import heartbeats, wake
 
 # With the state as a range, only the index on stream, state and id can give the order.
 _OLDEST_WAITING = """
@@ -49,19 +40,18 @@ class Health:
 
 
 def health() -> Health:
-    workers, pulses = listening_workers(wake.APPLY), dict(Pulse.objects.values_list("name", "at"))
     return Health(
-        redis=workers is not None,
-        workers=workers or 0,
-        clock_seen_at=pulses.get(CLOCK),
+        redis=wake.answers(),
+        workers=heartbeats.running(wake.APPLY),
+        clock_seen_at=heartbeats.last_seen(heartbeats.CLOCK),
         database_bytes=sql.run("SELECT pg_database_size(current_database())")[0][0],
-        started_at=pulses.get(START),
+        started_at=heartbeats.last_seen(heartbeats.START),
         write_problem=disk.write_problem(),
     )
 
 
 def note_start() -> None:
-    Pulse.objects.update_or_create(name=START, defaults={"at": timezone.now()})
+    heartbeats.beat(heartbeats.START)
 
 
 def queued_since() -> dict[str, datetime]:
@@ -72,14 +62,3 @@ def queued_since() -> dict[str, datetime]:
 def oldest_waiting() -> dict[str, datetime]:
     """Per stream, when its oldest pending, retrying or parked event was received."""
     return dict(sql.run(_OLDEST_WAITING))
-
-
-def listening_workers(work: str) -> int | None:
-    """RQ lists a killed worker for minutes, but its subscription to commands ends with its connection."""
-    if (queue := wake.queue(work)) is None:
-        return None
-    try:
-        channels = [worker.pubsub_channel_name for worker in Worker.all(queue=queue, serializer=queue.serializer)]
-        return sum(count for _, count in queue.connection.pubsub_numsub(*channels))
-    except RedisError:
-        return None

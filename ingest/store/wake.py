@@ -1,10 +1,10 @@
 """Tells the workers that there is work. The work itself is in PostgreSQL, so a lost wake-up only costs time."""
 
-import contextlib
 import logging
 import re
 import secrets
 import time
+from collections.abc import Callable
 from functools import cache
 from threading import Lock, Timer
 
@@ -55,20 +55,35 @@ def _impatient_queue(name: str) -> Queue:
     return django_rq.get_queue(name, connection=connection, serializer=JSONSerializer, commit_mode="auto")
 
 
-def now(work: str = APPLY, stream: str = "") -> bool:
-    """Make sure that a job is waiting. False if Redis is away. The stream only names the job."""
-    global _away_until, _behind_until
-    if (jobs := queue(work)) is None or time.monotonic() < _away_until:
-        return False
-    try:
+def answers(work: str = APPLY) -> bool:
+    """Whether there is a Redis for this queue, and it answers."""
+    return _ask(work, lambda jobs: jobs.connection.ping())
+
+
+def now(work: str = APPLY, stream: str = "") -> None:
+    """Make sure that a job is waiting. The stream only names the job."""
+
+    def enqueue(jobs: Queue) -> None:
+        global _behind_until
         # A job that has not started yet will see all that is committed by now, so one is enough.
         if not jobs.count:
             jobs.enqueue(JOBS[work], job_id=_job_id(work, stream), job_timeout=-1, result_ttl=0, failure_ttl=3600)
         elif work == APPLY:
             _behind_until = time.monotonic() + 2 * _BEHIND_SECONDS
+
+    _ask(work, enqueue)
+
+
+def _ask(work: str, request: Callable[[Queue], object]) -> bool:
+    """False if Redis is away. It is then left alone for a while."""
+    global _away_until
+    if (jobs := queue(work)) is None or time.monotonic() < _away_until:
+        return False
+    try:
+        request(jobs)
     except RedisError as error:
         if not _away_until:
-            logger.warning("Redis is away, so the clock does the workers' jobs: %s", error)
+            logger.warning("Redis is away, so workers poll PostgreSQL: %s", error)
         _away_until = time.monotonic() + _REST_SECONDS
         return False
     _away_until = 0.0
@@ -91,14 +106,6 @@ def soon(stream: str = "") -> None:
 def _at_last(stream: str) -> None:
     _is_put_off.release()
     now(APPLY, stream)
-
-
-def waiting_job(work: str) -> str | None:
-    """The id of the job that no worker has taken yet."""
-    with contextlib.suppress(RedisError):
-        if (jobs := queue(work)) is not None:
-            return next(iter(jobs.get_job_ids(0, 1)), None)
-    return None
 
 
 def on_commit(work: str = APPLY, stream: str = "") -> None:

@@ -1,105 +1,89 @@
-"""What RQ workers run. A job takes no arguments: PostgreSQL knows what there is to do."""
+"""Each queue's work. A job takes no arguments, since PostgreSQL knows what is due, and runs until nothing is."""
 
-import logging
-import signal
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime
-from pkgutil import resolve_name
-from threading import Event
+from typing import NamedTuple
 
-from django.db import Error, close_old_connections
 from django.utils import timezone
 
-from ingest import processes
-from ingest.apply import batches
-from ingest.db import outages
-from ingest.destinations.sender import Sender
+from ingest.apply import batches, claims
+from ingest.db import timers
+from ingest.destinations import sender
 from ingest.operations import runner as operations
 from ingest.replay import runner as replays
 from ingest.retention import sweep
-from ingest.store import rollbacks, sessions, wake
+from ingest.store import rollbacks, wake
 from ingest.streams import configuration
 from ingest.upgrade import steps as upgrades
-from ingest.values import safe_errors
+from ingest.worker import loop
+from ingest.worker.loop import stop_on_signals as stop_on_signals
+from ingest.worker.loop import stopping as stopping
 
-logger = logging.getLogger(__name__)
+# How long a job goes on before it asks whether to stop.
+_STEP_SECONDS = 1.0
+_GATHER_SECONDS = 0.2
+_LONG_WORK = (operations, replays, sweep, upgrades)
 
-# After this long a job hands over to a new one, so that its worker can stop when it is asked to.
-JOB_SECONDS = 1.0
-GATHER_SECONDS = 0.2
-# Set when this process has been asked to stop.
-stopping = Event()
+# Asked between steps. A worker puts its own here, which also writes its heartbeat.
+should_stop: Callable[[], bool] = loop.stopping.is_set
 
 
+@loop.database_or_later()
 def apply() -> None:
-    with database_or_later():
-        if not batches.drain(configuration().streams, JOB_SECONDS, GATHER_SECONDS):
-            wake.now(wake.APPLY)
+    while not should_stop() and not batches.drain(configuration().streams, _STEP_SECONDS, _GATHER_SECONDS):
+        pass
 
 
+@loop.database_or_later()
 def deliver() -> None:
-    """Runs for as long as there is work: handing over would mean waiting for the slowest request."""
-    with database_or_later():
-        Sender(configuration(), stopping.is_set).run()
-        # Receivers now hold these revisions. The clock would take up to a second to note it.
-        rollbacks.advance()
+    sender.Sender(configuration(), should_stop).run()
+    # Receivers now hold these revisions. The clock would take up to a second to note it.
+    rollbacks.advance()
 
 
+@loop.database_or_later()
 def operate() -> None:
     """Bulk operations, replays, retention and upgrades, a step of each in turn."""
-    deadline = time.monotonic() + JOB_SECONDS
-    with database_or_later():
-        while (due := next_long_work()) and (pause := (due - timezone.now()).total_seconds()) < JOB_SECONDS:
-            if stopping.wait(max(pause, 0)) or time.monotonic() > deadline:
-                wake.now(wake.OPERATE)
-                return
-            if not sum(map(_try, (operations.step, replays.step, sweep.step, upgrades.step))):
-                return
-
-
-def _try(step: Callable[[], bool]) -> bool:
-    """One kind of work that fails must not stop the others."""
-    try:
-        return step()
-    except Exception as error:
-        if outages.is_away(error):
-            raise
-        safe_errors.log(logger, f"A step of {step.__module__} failed", error)
-        return False
-
-
-def next_long_work() -> datetime | None:
-    times = (operations.next_due(), replays.next_due(), sweep.next_due(), upgrades.next_due())
-    return min(filter(None, times), default=None)
-
-
-def stand_in(work: str) -> None:
-    """Do one queue's job again and again, until its workers do."""
-    stop_on_signals()
-    sessions.begin()
-    neglected = wake.waiting_job(work)
-    while processes.parent_is_alive() and not stopping.wait(0.05):
-        resolve_name(wake.JOBS[work])()
-        if wake.now(work) and wake.waiting_job(work) != neglected:
+    while not should_stop() and (due := _next_long_work()):
+        pause = (due - timezone.now()).total_seconds()
+        if pause > _STEP_SECONDS or loop.stopping.wait(max(pause, 0)):
+            return
+        has_stepped = False
+        for kind in _LONG_WORK:
+            with loop.failure_logged(f"A step of {kind.__name__}"):
+                has_stepped |= kind.step()
+        if not has_stepped:
             return
 
 
-def stop_on_signals() -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+def _next_long_work() -> datetime | None:
+    return min(filter(None, (kind.next_due() for kind in _LONG_WORK)), default=None)
 
 
-@contextmanager
-def database_or_later() -> Iterator[None]:
-    """A worker that does not fork must renew a dropped connection itself. The clock wakes it again."""
-    close_old_connections()
-    try:
-        yield
-    except Error as error:
-        if not outages.is_away(error):
-            raise
-        logger.warning("PostgreSQL is away: %s", safe_errors.describe(error))
-        outages.hang_up()
-        stopping.wait(1)
+def _streams_to_apply() -> list[str]:
+    return claims.streams_with_work(configuration().streams.values())
+
+
+def _streams_to_deliver() -> list[str]:
+    if not (destinations := configuration().destinations):
+        return []
+    now = timers.now()  # their times are on the database's clock
+    return [destinations[name].stream for name, at in sender.next_work(destinations, now).items() if at <= now]
+
+
+def _long_work_due() -> list[str]:
+    """It has no stream to be named for, since one operation can span several."""
+    return [""] if (due := _next_long_work()) and due <= timezone.now() else []
+
+
+class Work(NamedTuple):
+    # The streams that have such work now.
+    due: Callable[[], list[str]]
+    job: Callable[[], None]
+
+
+QUEUES = {
+    wake.APPLY: Work(_streams_to_apply, apply),
+    wake.DELIVER: Work(_streams_to_deliver, deliver),
+    wake.OPERATE: Work(_long_work_due, operate),
+}

@@ -1,140 +1,142 @@
-"""Keeps the deadlines, makes up for lost wake-ups, and stands in for workers that cannot work. Safe to run twice."""
+"""What the elected clock does: it keeps deadlines, wakes the workers for what is due, and runs the periodic tasks.
 
-import logging
+All of it is safe to run twice, as happens for a moment when another clock takes over.
+"""
+
 import math
 import time
 from collections.abc import Callable
-from datetime import datetime
-from multiprocessing.process import BaseProcess
+from dataclasses import dataclass
 
 from django.utils import timezone
 
-from ingest import processes
-from ingest.alerts import evaluation, liveness, watchdog
+from ingest.alerts import database_outage, evaluation, liveness, notifications, threads, watchdog
 from ingest.apply import claims, deadlines, leases
-from ingest.db import outages, timers
-from ingest.destinations import sender
-from ingest.destinations.claims import is_any_in_flight
+from ingest.db import sql, timers
 from ingest.erasure import erasures
-from ingest.models import CounterDelta, Lease
 from ingest.operations import control
 from ingest.replay import cleanup
 from ingest.sources.http import refusals
-from ingest.store import causes, counts, rollbacks, wake
+from ingest.store import causes, counts, heartbeats, rollbacks, sessions, wake
 from ingest.streams import configuration
-from ingest.values import safe_errors
-from ingest.worker import jobs
+from ingest.worker import jobs, loop
+from ingest.worker.spares import Spare
 
-logger = logging.getLogger(__name__)
-
-TICK_SECONDS = 0.25
-# After a while in which nothing has happened, it ticks and does its frequent chores this many times less often.
-RESTING, REST_AFTER_SECONDS = 4, 10
-# A job that has waited this long shows that its queue's workers are gone, frozen or slow.
-NEGLECTED_SECONDS = {wake.APPLY: 2.0, wake.OPERATE: 10.0}
-UNDELIVERED_SECONDS = 6.0
-BEAT_SECONDS, CHORE_RETRY_SECONDS = 5, 10
+_TICK_SECONDS, _IDLE_TICK_SECONDS = 0.25, 1
+_IDLE_AFTER_SECONDS = 10
+_BEAT_SECONDS, _RETRY_SECONDS, _NOTIFY_SECONDS = 5, 10, 2
+_HOUR = 3600
+# Every write to an event or a delivery leaves a counter delta, and every action of an operator an audit entry.
+_ACTIVITY = "SELECT EXISTS (SELECT FROM ingest_counterdelta), (SELECT max(id) FROM ingest_auditentry)"
+_LEASED = "SELECT DISTINCT stream FROM ingest_lease"
 
 
-# Each with the seconds between its runs. One that returns True has more to do at the next tick.
-CHORES: dict[Callable[[], bool | None], float] = {
-    rollbacks.advance: 1,
-    counts.fold: 2,
-    causes.file: 1,
-    evaluation.watch: 1,
-    timers.correct: 5,
-    erasures.second_pass: 30,
-    # Once: only the code that was loaded last may outdate a replay.
-    cleanup.outdate_other_code: math.inf,
-    **dict.fromkeys((counts.prune, causes.prune, refusals.prune, evaluation.prune, control.prune), 3600),
-}
+@dataclass
+class PeriodicTask:
+    # Returns True if it has more to do at the next tick.
+    function: Callable[[], bool | None]
+    seconds: float
+    # The longer interval, if it has one, while the service is idle.
+    idle_seconds: float = 0
+    # Whether its latest run reached its end.
+    is_healthy: bool = False
+    _began: float = -math.inf
+    _took: float = 0
+
+    def run_if_due(self, is_idle: bool) -> None:
+        # One that has grown slow runs less often, so that it never takes much of the database.
+        interval = max(self.seconds, self.idle_seconds * is_idle, 20 * self._took)
+        if (now := time.monotonic()) - self._began < (interval if self.is_healthy else _RETRY_SECONDS):
+            return
+        self._began, self.is_healthy = -math.inf, False  # after an outage it runs at once
+        has_more = None
+        with loop.failure_logged(f"The periodic task {self.function.__module__}.{self.function.__name__}"):
+            has_more = self.function()
+            self.is_healthy = True
+        self._began, self._took = -math.inf if has_more else now, time.monotonic() - now
+
+
+def periodic_tasks() -> list[PeriodicTask]:
+    prunes = (counts.prune, causes.prune, refusals.prune, evaluation.prune, control.prune, heartbeats.prune)
+    return [
+        PeriodicTask(rollbacks.advance, 1, idle_seconds=60),
+        PeriodicTask(counts.fold, 2, idle_seconds=60),
+        PeriodicTask(causes.file, 1, idle_seconds=4),
+        PeriodicTask(evaluation.watch, 1, idle_seconds=4),
+        PeriodicTask(timers.correct, 5, idle_seconds=10),
+        PeriodicTask(liveness.Monitor().check_all, 5),
+        PeriodicTask(watchdog.PolicyNotice().log_once, 10),
+        PeriodicTask(erasures.second_pass, 30),
+        # Once: only the code that was loaded last may outdate a replay.
+        PeriodicTask(cleanup.outdate_other_code, math.inf),
+        *(PeriodicTask(prune, _HOUR) for prune in prunes),
+    ]
 
 
 class Clock:
     def __init__(self) -> None:
-        self._next_run = dict.fromkeys(CHORES, 0.0)
-        # Those whose latest run did not reach its end.
-        self._undone, self._next_beat = set(CHORES), 0.0
-        self._stand_ins: dict[str, BaseProcess] = {}
-        # For each queue, the job that was last seen waiting in it, and since when.
-        self._waiting: dict[str, tuple[str | None, float]] = {}
-        self._stirred_at = self._delivering_at = time.monotonic()
+        self.tasks = periodic_tasks()
+        self._spares = {queue: Spare(queue) for queue in jobs.QUEUES}
+        self._is_elected, self._next_beat = True, 0.0
+        self._active_at, self._last_audit_pk = time.monotonic(), None
 
     def run(self) -> None:
-        watchdog.start(on_duty=True)
+        sessions.begin()
+        loop.stop_on_signals()
+        # In threads, so that a slow webhook delays no deadline, and a frozen database is still paged.
+        threads.repeat(self._notify, _NOTIFY_SECONDS, keep_connection=True)
+        database_outage.start()
         try:
-            while not jobs.stopping.wait(TICK_SECONDS * self._slowness):
-                with jobs.database_or_later():
-                    self.tick()
+            loop.run(self._step, wait=lambda: loop.sleep(_IDLE_TICK_SECONDS if self._is_idle() else _TICK_SECONDS))
         finally:
-            for process in self._stand_ins.values():
-                process.terminate()
+            self._stop_spares()
 
-    @property
-    def _slowness(self) -> int:
-        return RESTING if time.monotonic() - self._stirred_at > REST_AFTER_SECONDS else 1
+    @loop.database_or_later()
+    def _step(self) -> None:
+        self.tick()
 
     def tick(self) -> None:
-        streams, now = configuration().streams, timezone.now()
-        # Every write to an event or a delivery leaves a tally.
-        if CounterDelta.objects.exists():
-            self._stirred_at = time.monotonic()
-        deadlines.queue_due(streams, now)
-        if waiting := claims.streams_with_work(streams.values()):
-            for name in set(Lease.objects.filter(stream__in=waiting).values_list("stream", flat=True)):
-                leases.take_back_abandoned(streams[name])
-            self._see_to(wake.APPLY)
-        self._see_to_deliveries(timers.now())  # their times are on the database's clock
-        if (due := jobs.next_long_work()) and due <= now:
-            self._see_to(wake.OPERATE)
-        self._do_chores()
+        self._is_elected = heartbeats.is_elected()
+        if self._is_elected:
+            self._note_activity()
+            self._schedule_work()
+            for task in self.tasks:
+                task.run_if_due(self._is_idle())
+        else:
+            self._stop_spares()
+        # A clock that cannot do its tasks writes no heartbeat, so that it is replaced or paged.
+        if all(task.is_healthy for task in self.tasks) and time.monotonic() >= self._next_beat:
+            heartbeats.beat(heartbeats.CLOCK)
+            self._next_beat = time.monotonic() + _BEAT_SECONDS
 
-    def _see_to(self, work: str) -> None:
-        if not wake.now(work) or self._is_neglected(work):
-            self._stand_in(work)
+    def _schedule_work(self) -> None:
+        keep_deadlines()
+        for queue, work in jobs.QUEUES.items():
+            if streams := work.due():
+                wake.now(queue, streams[0])
+            self._spares[queue].start_or_stop(has_work=bool(streams))
 
-    def _see_to_deliveries(self, now: datetime) -> None:
-        """A delivery job lasts as long as its backlog, so only an end to its leases shows that its worker is frozen."""
-        due = [name for name, at in sender.next_work(configuration().destinations, now).items() if at <= now]
-        if not due or is_any_in_flight(due, now):
-            self._delivering_at = time.monotonic()
-        if due and (not wake.now(wake.DELIVER) or time.monotonic() - self._delivering_at > UNDELIVERED_SECONDS):
-            self._stand_in(wake.DELIVER)
+    def _note_activity(self) -> None:
+        [(has_deltas, audit_pk)] = sql.run(_ACTIVITY)
+        if has_deltas or audit_pk != self._last_audit_pk:
+            self._active_at, self._last_audit_pk = time.monotonic(), audit_pk
 
-    def _do_chores(self) -> None:
-        for chore, interval in CHORES.items():
-            if time.monotonic() >= self._next_run[chore]:
-                self._try(chore, interval * (self._slowness if interval < BEAT_SECONDS else 1))
-        # A clock that cannot do its chores has no pulse, so that a lookout pages.
-        if not self._undone and time.monotonic() >= self._next_beat:
-            liveness.clock_beat()
-            self._next_beat = time.monotonic() + BEAT_SECONDS
+    def _is_idle(self) -> bool:
+        return time.monotonic() - self._active_at > _IDLE_AFTER_SECONDS
 
-    def _try(self, chore: Callable[[], bool | None], interval: float) -> None:
-        """One chore that fails must not stop the others."""
-        began = time.monotonic()
-        self._undone.add(chore)
-        self._next_run[chore] = began + min(interval, CHORE_RETRY_SECONDS)
-        try:
-            has_more = chore()
-        except Exception as error:
-            if outages.is_away(error):
-                raise
-            safe_errors.log(logger, f"The chore {chore.__module__}.{chore.__name__} failed", error)
-            self._next_run[chore] = began + CHORE_RETRY_SECONDS
-            return
-        self._undone.remove(chore)
-        # A chore that has grown slow runs less often, so that it never takes much of the database.
-        self._next_run[chore] = 0 if has_more else began + max(interval, 20 * (time.monotonic() - began))
+    def _notify(self) -> None:
+        if self._is_elected:
+            notifications.notify()
 
-    def _is_neglected(self, work: str) -> bool:
-        job, (last_job, since) = wake.waiting_job(work), self._waiting.get(work, (None, 0.0))
-        if job is None or job != last_job:
-            self._waiting[work] = job, time.monotonic()
-            return False
-        return time.monotonic() - since > NEGLECTED_SECONDS[work]
+    def _stop_spares(self) -> None:
+        for spare in self._spares.values():
+            spare.stop()
 
-    def _stand_in(self, work: str) -> None:
-        """In a process of its own, so that a slow or crashing job delays no deadline."""
-        if work not in self._stand_ins or not self._stand_ins[work].is_alive():
-            self._stand_ins[work] = processes.start("ingest.worker.jobs:stand_in", work)
+
+def keep_deadlines() -> None:
+    """Queue the retries and gap deadlines that are due, and free the batches of workers that died or hung."""
+    streams = configuration().streams
+    deadlines.queue_due(streams, timezone.now())
+    if leased := [streams[name] for (name,) in sql.run(_LEASED) if name in streams]:
+        for name in claims.streams_with_work(leased):
+            leases.take_back_abandoned(streams[name])

@@ -61,7 +61,7 @@ class Faults:
         return lambda: kill(self.dice.choice(self.service.pids(f"django {name}")))
 
     def _kill_web(self):
-        if not (pids := self.service.pids("serving.web")):
+        if not (pids := self.service.pids("serve.web")):
             raise ProcessLookupError
         kill(*pids)
 

@@ -15,7 +15,7 @@ from ingest.sources.files import reader
 from ingest.sources.files.imports import Import
 from ingest.sources.kafka import messages
 from ingest.streams import broker
-from ingest.worker import jobs
+from ingest.worker import loop
 from tests.senders.requests import CLOUDEVENTS, NOON
 from tests.support.engine import BY_TIME, LATEST, event
 
@@ -124,14 +124,14 @@ def test_a_gzip_kafka_value_is_not_called_damaged(inbox):
 
 def test_a_read_only_database_is_away(inbox, post, monkeypatch, caplog):
     stream = inbox(CLOUDEVENTS)
-    monkeypatch.setattr(jobs, "close_old_connections", lambda: None)
-    monkeypatch.setattr(jobs.stopping, "wait", lambda seconds: None)
+    monkeypatch.setattr(loop, "close_old_connections", lambda: None)
+    monkeypatch.setattr(loop.stopping, "wait", lambda seconds: None)
     connection.cursor().execute("SET TRANSACTION READ ONLY")
     with transaction.atomic():
         answer = post(stream, b"{}", BINARY)
         transaction.set_rollback(True)
     assert (answer.status_code, answer["Retry-After"]) == (503, "5")
-    with jobs.database_or_later(), transaction.atomic():
+    with loop.database_or_later(), transaction.atomic():
         Event.objects.update(error="")
     assert caplog.text.count("PostgreSQL is away") == 2
 

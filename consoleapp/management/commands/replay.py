@@ -1,4 +1,3 @@
-import time
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -6,7 +5,6 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from consoleapp.access.masks import Mask
 from consoleapp.aggregates import versions
 from consoleapp.management import shell
-from consoleapp.management.standing_in import StandIn
 from consoleapp.replays import sentences as words
 from consoleapp.ui.words import counted
 from ingest.management.checked import checked_configuration
@@ -15,6 +13,7 @@ from ingest.models.replays import ReplayStatus
 from ingest.replay import code, control
 from ingest.replay import results as reports
 from ingest.values.errors import BadRequest, Conflict
+from ingest.worker import foreground
 
 _SHOWN = 20
 
@@ -51,7 +50,7 @@ class Command(BaseCommand):
             if id is not None and options["cancel"]:
                 self.stdout.write(f"Replay {id} is now {control.cancel(id, shell.actor(), options['note']).status}.")
                 return
-            self.workers = StandIn()
+            foreground.check_policies()
             self._see_through(self._start(stream, **options) if stream is not None else _find(id), **options)
         except (BadRequest, Conflict) as error:
             raise CommandError(error) from None
@@ -92,12 +91,15 @@ class Command(BaseCommand):
         try:
             with shell.progress() as bar:
                 task = bar.add_task("")
-                while replay.phase:
-                    total = max(replay.total, replay.folded)
-                    bar.update(task, description=words.PHASES[replay.phase], completed=replay.folded, total=total)
-                    if not self.workers.replay():
-                        time.sleep(0.1)
+
+                def is_over() -> bool:
                     replay.refresh_from_db()
+                    if replay.phase:
+                        total = max(replay.total, replay.folded)
+                        bar.update(task, description=words.PHASES[replay.phase], completed=replay.folded, total=total)
+                    return not replay.phase
+
+                foreground.follow_replay(until=is_over)
         except KeyboardInterrupt:
             self.stdout.write(f"It goes on while serve runs. Watch it with --id {replay.pk}; add --cancel to stop it.")
             raise
