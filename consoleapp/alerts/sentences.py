@@ -1,4 +1,4 @@
-"""What each kind of alert means, and which screen mends it."""
+"""What each kind of alert means, and which screen fixes it."""
 
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ _WORST_FIRST = (
 
 
 class Finding(NamedTuple):
-    """What is wrong, and where to mend it."""
+    """What is wrong, and where to fix it."""
 
     tone: str
     icon: str
@@ -93,7 +93,7 @@ def meaning(alert: Alert | Group, amount: int = 1, is_cut: bool = False) -> Find
         url = reverse("console:alert-group", query={"kind": alert.kind, "stream": stream})
         return Finding("warn", "alert", f"{many('tie')} to decide in {stream}", detail, "Choose", url)
     if alert.kind == Kind.REFOLD_FAILED:
-        detail = "The state could not be rebuilt. Mend the error and ask again, or acknowledge to keep it as it is."
+        detail = "The state could not be rebuilt. Fix the error and ask again, or acknowledge to keep it as it is."
         url = reverse("console:alert-group", query={"kind": alert.kind, "stream": stream})
         return Finding("bad", "alert", f"{many('correction')} failed in {stream}", detail, "See why", url)
     if alert.kind == Kind.REFUSALS:
@@ -103,7 +103,7 @@ def meaning(alert: Alert | Group, amount: int = 1, is_cut: bool = False) -> Find
     if alert.kind == Kind.DEAD_LETTERS:
         title = f"Dead deliveries to {destination}" if destination else f"Dead letters in {stream}"
         url = reverse("console:letters", query={"destination": destination} if destination else {"stream": stream})
-        return Finding("bad", "letter", title, "Mend their cause and redrive them, or discard them.", "Review", url)
+        return Finding("bad", "letter", title, "Fix their cause and redrive them, or discard them.", "Review", url)
     url = (
         reverse("console:destination", args=[destination]) if destination else reverse("console:stream", args=[stream])
     )

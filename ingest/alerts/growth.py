@@ -1,4 +1,4 @@
-"""How much is behind a group of alerts, so that an old one which nobody mends does not hide new trouble."""
+"""How much is behind a group of alerts, so that an old one which nobody fixes does not hide new trouble."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple

@@ -42,7 +42,7 @@ def _is_the_sender(policy: Policy | None, rows: list[Refused], now: datetime) ->
         return True
     wrong = [row for row in rows if not row.cause.startswith(_BARE)]
     if wrong and policy and policy.sender and not policy.sender.retries:
-        # Its events will not come back by themselves once the secret is mended.
+        # Its events will not come back by themselves once the secret is fixed.
         return True
     # One of several producers may have the wrong secret, while the others get in.
     amount = sum(row.amount for row in wrong)

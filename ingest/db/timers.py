@@ -2,6 +2,8 @@
 
 import logging
 from datetime import datetime
+from itertools import compress
+from typing import NamedTuple
 
 from django.utils import timezone
 
@@ -18,18 +20,24 @@ _SOON = f"{_NOW} + '2s'"
 _LONGEST = {"lease": LEASE, "probe": SLOWEST_PROBE, "retry": Retry().cap}
 
 
-def _update(table: str, change: str, where: str, key: str = "id") -> str:
-    found = f"SELECT {key} FROM ingest_{table} WHERE {where} LIMIT 10000 FOR UPDATE SKIP LOCKED"
-    return f"UPDATE ingest_{table} SET {change} WHERE {key} = ANY (ARRAY({found})) RETURNING 1"
+class _Correction(NamedTuple):
+    found: str
+    update: str
 
 
-def _restart(table: str, timer: str, set_at: str, where: str, key: str = "id") -> str:
+def _update(table: str, change: str, where: str, key: str = "id") -> _Correction:
+    found = f"SELECT {key} FROM ingest_{table} WHERE {where} LIMIT 10000"
+    locked = f"{key} = ANY (ARRAY({found} FOR UPDATE SKIP LOCKED))"
+    return _Correction(found, f"UPDATE ingest_{table} SET {change} WHERE {locked} RETURNING 1")
+
+
+def _restart(table: str, timer: str, set_at: str, where: str, key: str = "id") -> _Correction:
     """A wait that began later than now begins again, and keeps its length."""
     change = f"{timer} = {_NOW} + ({timer} - {set_at}), {set_at} = {_NOW}"
     return _update(table, change, f"{where} AND {set_at} > {_SOON}", key)
 
 
-def _cut(table: str, timer: str, longest: str = "'0s'", where: str = "true", key: str = "id") -> str:
+def _cut(table: str, timer: str, longest: str = "'0s'", where: str = "true", key: str = "id") -> _Correction:
     """A time that is further off than its kind can ever be becomes now."""
     return _update(table, f"{timer} = {_NOW}", f"{where} AND {timer} > {_SOON} + {longest}", key)
 
@@ -79,10 +87,13 @@ def now() -> datetime:
 
 def correct() -> None:
     """Without this, work would stand still for as long as a clock was set back."""
-    corrected = sum(
-        len(sql.run(statement, _LONGEST | {"now": moment}))
-        for statements, moment in ((_BY_THE_DATABASE, now()), (_BY_THE_HOST, timezone.now()))
-        for statement in statements
-    )
+    corrected = _apply(_BY_THE_DATABASE, now()) + _apply(_BY_THE_HOST, timezone.now())
     if corrected:
         logger.warning("%d timers were set by a clock that ran ahead, and have been corrected.", corrected)
+
+
+def _apply(corrections: tuple[_Correction, ...], moment: datetime) -> int:
+    """One read shows which are needed, and nearly always that is none."""
+    params = _LONGEST | {"now": moment}
+    [needed] = sql.run("SELECT " + ", ".join(f"cardinality(ARRAY({one.found}))" for one in corrections), params)
+    return sum(len(sql.run(one.update, params)) for one in compress(corrections, needed))

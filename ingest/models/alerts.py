@@ -79,7 +79,7 @@ class Announcement(models.Model):
     destination = KeyField()
     process = KeyField()
     clear_since = models.DateTimeField(null=True)
-    # When they were last told, and of how much. The size falls as things are mended.
+    # When they were last told, and of how much. The size falls as things are fixed.
     told_at = models.DateTimeField()
     size = models.BigIntegerField()
     causes = models.JSONField()

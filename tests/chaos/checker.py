@@ -14,7 +14,7 @@ QUERIES = {
     "applied out of order": f"""
         SELECT (SELECT coalesce(sum((state->>'out_of_turn')::int), 0) FROM live)
              + (SELECT count(*) FROM live WHERE stream = 'plans' AND (state->>'n')::int <> {traffic.VERSIONS})
-             -- A promotion mends a state, but not the record of how it came about.
+             -- A promotion fixes a state, but not the record of how it came about.
              + (SELECT count(*) FROM (
                    SELECT version < lag(version) OVER (PARTITION BY stream, aggregate_id ORDER BY a.id) AS backwards
                    FROM ingest_attempt AS a JOIN ingest_event AS e ON e.id = event_id

@@ -77,7 +77,7 @@ def test_handlers_writes_commit_with_their_delivery_or_not_at_all(make_service, 
     assert query(service, "SELECT id, left(key, 4) FROM handled") == [("good-1", "msg_"), ("good-2", "msg_")]
 
 
-def test_clock_delivers_while_the_only_worker_is_frozen(make_service, receiver):
+def test_a_spare_worker_delivers_while_the_only_worker_is_frozen(make_service, receiver):
     streams = f'[streams.ledger]\nordering = "sequence"\n{VERIFY}\n[destinations.books]\n{receiver.table("ledger")}'
     service = make_service(streams, env={"TEST_SIGNING": SECRET}).start()
     service.send("ledger", event("a", 1))

@@ -26,7 +26,7 @@ def history(state, event):
         flag("held").write_text(str(os.getpid()))
     while flag(f"hold-{event.id}").exists():
         time.sleep(0.01)
-    state = state or {"seen": [], "mended": flag("mended").exists()}
+    state = state or {"seen": [], "fixed": flag("fixed").exists()}
     return state | {"seen": [*state["seen"], event.data["n"]]}
 """
 LEDGER = f'[streams.ledger]\nordering = "sequence"\nprojector = "rules:history"\n{VERIFY}\n'
@@ -72,7 +72,7 @@ def produce(service, sent, enough):
 def test_kills_during_replay_and_promotion_under_traffic_lose_and_double_nothing(make_service, receiver):
     service = ledger(make_service, receiver, versions=10)
     service.api("destinations/books/pause", {})
-    (service.folder / "mended").touch()
+    (service.folder / "fixed").touch()
     sent, enough = [10], threading.Event()
     with ThreadPoolExecutor(1) as pool, contextlib.ExitStack() as stack:
         producer = pool.submit(produce, service, sent, enough)
@@ -80,12 +80,12 @@ def test_kills_during_replay_and_promotion_under_traffic_lose_and_double_nothing
         with killed_at(service, "a20-5"):
             path = start(service)
         eventually(lambda: service.api(path).json["status"], "done", seconds=90)
-        assert (service.api(path).json["diff"]["changed"], service.state("ledger", "a00")["mended"]) == (30, False)
+        assert (service.api(path).json["diff"]["changed"], service.state("ledger", "a00")["fixed"]) == (30, False)
 
         # Once live has moved on, the promotion must fold this account again.
         eventually(lambda since=sent[-1]: len(service.state("ledger", "a20")["seen"]) > since + 1)
         with killed_at(service, "a20-5"):
-            assert service.api(f"{path}/promote", {"note": "mended"}).json["status"] == "promoting"
+            assert service.api(f"{path}/promote", {"note": "fixed"}).json["status"] == "promoting"
         eventually(lambda: service.api(path).json["status"], "promoted", seconds=90)
         eventually(lambda since=sent[-1]: sent[-1] > since + 1)
     producer.result()
@@ -94,7 +94,7 @@ def test_kills_during_replay_and_promotion_under_traffic_lose_and_double_nothing
     eventually(lambda: service.counts("ledger")["applied"], total)
     for id in ACCOUNTS:
         row = service.api(f"streams/ledger/aggregates/{id}").json
-        assert (row["state"], row["revision"]) == ({"seen": list(range(1, sent[-1] + 1)), "mended": True}, sent[-1] + 1)
+        assert (row["state"], row["revision"]) == ({"seen": list(range(1, sent[-1] + 1)), "fixed": True}, sent[-1] + 1)
     for rows in ("ingest_attempt WHERE outcome = 'applied'", "ingest_delivery"):
         assert query(service, f"SELECT count(*), count(DISTINCT event_id) FROM {rows}") == [(total, total)]
 
@@ -121,7 +121,7 @@ def test_promotion_whose_worker_freezes_is_taken_over(make_service, receiver):
     service.send("ledger", event("a20", 2))
     eventually(lambda: service.state("ledger", "a20")["seen"], [1, 2])
     (hold := service.folder / "hold-a20-1").touch()
-    service.api(f"{path}/promote", {"note": "mended"})
+    service.api(f"{path}/promote", {"note": "fixed"})
     eventually((held := service.folder / "held").exists)
     with frozen(int(eventually(held.read_text))):
         hold.unlink()

@@ -3,8 +3,7 @@ import pytest
 from ingest.alerts import evaluation, liveness
 from ingest.alerts.watchdog import Watchdog
 from ingest.models import Alert, Task
-from ingest.reports import health
-from ingest.store import counts
+from ingest.store import counts, heartbeats, wake
 from tests.support.engine import LATEST, event
 
 
@@ -38,42 +37,54 @@ def test_aggregate_is_hot_until_it_has_caught_up(inbox, wait):
     assert alerts() == []
 
 
-def test_missing_workers_raise_an_alert_and_restarted_ones_do_not(inbox, wait, monkeypatch, viewer):
+def test_missing_workers_raise_an_alert_and_restarted_ones_do_not(inbox, wait, viewer):
     inbox(LATEST)
-    listening = {"apply": 1, "deliver": 0, "operate": 0}
-    monkeypatch.setattr(health, "listening_workers", listening.get)
-    lookout = Watchdog(on_duty=True)
+    heartbeats.beat("apply")  # once, as if it had then begun a long step
+    monitor = liveness.Monitor()
 
     def after(seconds):
         wait(seconds=seconds)
-        liveness.clock_beat()
-        lookout.look()
+        heartbeats.beat(heartbeats.CLOCK)
+        monitor.check_all()
         return alerts()
 
     assert after(0) == after(50) == []
-    listening["operate"] = 1
+    heartbeats.beat("operate")
     assert after(20) == [("workers_down", "deliver")]
     for page in ("/", "/alerts"):
         assert "No deliver worker is running" in viewer.get(page).text
-    listening["deliver"] = 1
+    heartbeats.beat("deliver")
     assert after(2) == []
 
 
-def test_another_process_pages_for_a_dead_clock(inbox, paged, receiver, wait, client, monkeypatch):
-    monkeypatch.setattr(health, "listening_workers", lambda work: 1)
+def test_another_process_pages_for_a_dead_clock(inbox, paged, receiver, wait, client):
+    for queue in wake.JOBS:
+        heartbeats.beat(queue)
     inbox(LATEST)
     paged()
-    liveness.clock_beat()
+    heartbeats.beat(heartbeats.CLOCK)
     assert client.get("/readyz").json()["clock"] == "running"
     wait(hours=5)
     answer = client.get("/readyz")
     assert (answer.status_code, answer.json()["clock"]) == (200, "stopped")
-    lookout = Watchdog(on_duty=False)
-    lookout.look()
+    watchdog = Watchdog()
+    watchdog.check()
     assert alerts() == []  # it has only just started, and so may the clock have
     for seconds in (60, 10):
         wait(seconds=seconds)
-        lookout.look()
+        watchdog.check()
     assert [one.message["alerts"][0]["title"] for one in receiver.requests] == ["The clock is not running"]
-    liveness.clock_beat()
+    heartbeats.beat(heartbeats.CLOCK)
+    liveness.Monitor().check_all()
+    assert alerts() == []
+
+
+def test_an_outage_is_not_taken_for_a_dead_process(inbox, wait, monkeypatch, stopwatch):
+    inbox(LATEST)
+    monkeypatch.setattr(liveness, "time", stopwatch)
+    monitor = liveness.Monitor()
+    monitor.check_all()
+    wait(minutes=5)
+    stopwatch.seconds += 300
+    monitor.check_all()
     assert alerts() == []

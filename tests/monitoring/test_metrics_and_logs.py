@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from consoleapp.logs import Lines
 from ingest import processes
-from ingest.alerts import liveness
+from ingest.store import heartbeats
 from tests.support.engine import LATEST, SEQUENCE, event
 from tests.support.people import bearer
 
@@ -26,7 +26,7 @@ def test_metrics_give_the_true_numbers_under_bounded_labels(inbox, paged, receiv
         families = text_string_to_metric_families(scraper.get("/metrics").text)
         return {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
 
-    liveness.clock_beat()
+    heartbeats.beat(heartbeats.CLOCK)
     empty = scrape()
     ledger.send(event("a", 1), event("a", 1), event("b", 2), b"not JSON")
     ledger.deliver()

@@ -1,17 +1,16 @@
-"""Trouble that could hide behind an old alert or a beating pulse, and alerts that could never close."""
+"""Trouble that could hide behind an old alert or a steady heartbeat, and alerts that could never close."""
 
 import pytest
 from django.utils import timezone
 
 import ingest
-from ingest.alerts import evaluation, liveness, watchdog
-from ingest.models import Alert, Destination, Operation, Pulse, Total
+from ingest.alerts import evaluation, liveness, notifications, threads, watchdog
+from ingest.models import Alert, Destination, Operation, Total
 from ingest.operations import runner
-from ingest.reports import health
 from ingest.sources.http import refusals
 from ingest.sources.kafka import progress
 from ingest.sources.kafka.lag import Survey
-from ingest.store import causes
+from ingest.store import causes, heartbeats, wake
 from ingest.streams import configuration
 from ingest.worker import scheduler
 from tests.monitoring.test_notifications import look, told
@@ -20,8 +19,9 @@ from tests.support.people import bearer
 
 
 @pytest.fixture(autouse=True)
-def workers(monkeypatch):
-    monkeypatch.setattr(health, "listening_workers", lambda work: 1)
+def workers(db):
+    for queue in wake.JOBS:
+        heartbeats.beat(queue)
 
 
 @pytest.fixture
@@ -74,13 +74,14 @@ def test_refusals_and_ties_page_again(inbox, paged, heard):
 def test_a_kafka_stream_that_is_not_read_pages(inbox, paged, receiver, wait):
     inbox(LATEST, 'kafka = { brokers = "127.0.0.1:1", topic = "t", group = "g" }', name="plans")
     paged()
-    watcher = watchdog.Watchdog(on_duty=True)
+    monitor = liveness.Monitor()
 
     def after(seconds, problem):
         wait(seconds=seconds)
         progress.report("plans", "t", Survey(partitions=1, lags={0: 7}, logs={}, reached={}), False, problem)
-        liveness.clock_beat()
-        watcher.look()
+        heartbeats.beat(heartbeats.CLOCK)
+        monitor.check_all()
+        notifications.notify()
         return [(one.message["alerts"][0]["status"], one.message["alerts"][0]["title"]) for one in receiver.requests]
 
     assert after(0, "") == after(90, "") == after(60, "refused") == []
@@ -92,24 +93,25 @@ def test_a_kafka_stream_that_is_not_read_pages(inbox, paged, receiver, wait):
     assert 'inorder_kafka_up{stream="plans"} 1.0' in metrics
 
 
-def test_a_failing_chore_stops_the_pulse_and_no_other_chore(inbox, paged, receiver, wait, monkeypatch, caplog):
+def test_a_failing_task_stops_the_heartbeat_and_no_other_task(inbox, paged, receiver, wait, monkeypatch, caplog):
     inbox(LATEST).send(event("a", 1))
     paged()
-    chores = scheduler.CHORES
-    monkeypatch.setattr(scheduler, "CHORES", {fail: 1} | chores)
-    scheduler.Clock()._do_chores()
+    clock = scheduler.Clock()
+    clock.tasks.insert(0, scheduler.PeriodicTask(fail, 1))
+    clock.tick()
     assert Total.objects.exists()
-    assert not Pulse.objects.filter(name="clock").exists()
-    monkeypatch.setattr(evaluation, "watch", fail)
-    watcher = watchdog.Watchdog(on_duty=True)
-    for seconds in (0, 60, 10):
-        wait(seconds=seconds)
-        watcher.look()
+    assert heartbeats.last_seen(heartbeats.CLOCK) is None
+    with monkeypatch.context() as patch:
+        patch.setattr(evaluation, "watch", fail)
+        watcher = watchdog.Watchdog()
+        for seconds in (0, 60, 10):
+            wait(seconds=seconds)
+            watcher.check()
     assert told(receiver) == [[("opened", "workers_down", 1)]]
     assert "fail failed: ValueError" in caplog.text
     assert "s3cret" not in caplog.text
-    monkeypatch.setattr(scheduler, "CHORES", chores)
-    scheduler.Clock()._do_chores()
+    scheduler.Clock().tick()
+    liveness.Monitor().check_all()
     assert not Alert.objects.filter(closed_at=None).exists()
 
 
@@ -147,7 +149,7 @@ def test_a_late_or_failed_operation_is_overdue(inbox, wait, monkeypatch, viewer,
     assert opened() == []
 
 
-def test_a_hosted_process_starts_one_lookout(inbox, settings, monkeypatch, client, django_capture_on_commit_callbacks):
+def test_a_hosted_process_starts_one_watchdog(inbox, settings, monkeypatch, client, django_capture_on_commit_callbacks):
     inbox(LATEST, name="plans")
     settings.INORDER_OWN_SITE = False
     for store in (
@@ -156,15 +158,13 @@ def test_a_hosted_process_starts_one_lookout(inbox, settings, monkeypatch, clien
             "/in/plans", event("a", 1), "application/json", headers={"Authorization": f"Bearer {TOKEN}"}
         ),
     ):
-        runs = []
-        monkeypatch.setattr(watchdog, "_started", {})
-        monkeypatch.setattr(watchdog.Watchdog, "run", lambda self, runs=runs: runs.append(self))
+        started = []
+        watchdog._start_once.cache_clear()
+        monkeypatch.setattr(threads, "repeat", lambda step, seconds, started=started: started.append(step))
         with django_capture_on_commit_callbacks(execute=True):
             store()
             store()
-        [thread] = watchdog._started.values()
-        thread.join()
-        assert len(runs) == 1
+        assert len(started) == 1
 
 
 def test_a_hosts_cache_keeps_no_answer(inbox, settings, client):

@@ -149,10 +149,10 @@ def test_wrong_table_is_explained(inbox, table, problem):
 
 
 def test_a_process_with_another_policy_logs_that_once(inbox, caplog):
-    stream, lookout = inbox(LATEST), Watchdog(on_duty=False)
-    lookout.look()
+    stream, watchdog = inbox(LATEST), Watchdog()
+    watchdog.check()
     assert "restart" not in caplog.text
     Stream.objects.update(digest=1)
-    lookout.look()
-    lookout.look()
+    watchdog.check()
+    watchdog.check()
     assert caplog.text.count(f"needs a restart: its policy for {stream.name} ") == 1

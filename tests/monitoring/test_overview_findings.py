@@ -1,11 +1,10 @@
 import pytest
 from django.utils import timezone
 
-from ingest.alerts import liveness
 from ingest.models import Operation
 from ingest.operations import control
 from ingest.policies import pauses
-from ingest.store import wake
+from ingest.store import heartbeats, wake
 from tests.console.pages import read
 from tests.support.engine import LATEST, event
 
@@ -13,7 +12,7 @@ from tests.support.engine import LATEST, event
 @pytest.mark.parametrize("hosted", [True, False])
 def test_no_redis_is_no_fault_in_a_host_project(inbox, viewer, monkeypatch, hosted):
     inbox(LATEST).send(event("a", 1))
-    liveness.clock_beat()
+    heartbeats.beat(heartbeats.CLOCK)
     monkeypatch.setattr(wake, "queue", lambda work: None)
     monkeypatch.setattr("consoleapp.overview.attention.is_hosted", lambda: hosted)
     text = read(viewer, "/").text

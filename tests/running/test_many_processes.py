@@ -91,7 +91,7 @@ def test_two_webs_three_workers_and_two_clocks_agree_with_one_of_each(make_servi
     assert alone["sent"] == {one: list(VERSIONS) for one in AGGREGATES}
     closed = [intake.request("GET", path).status for path in ("/", "/sign-in", "/metrics", "/static/console/logo.svg")]
     assert {*closed, intake.api("streams").status} == {404}
-    assert "Traceback" not in web.log + intake.log
+    assert web.errors + intake.errors == []
 
 
 def listening(url):

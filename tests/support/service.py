@@ -189,6 +189,11 @@ class Service:
     def log(self):
         return (self.folder / "log").read_text()
 
+    @property
+    def errors(self):
+        """The log's lines that show a fault: logged errors, and tracebacks that went past the logger."""
+        return re.findall(r'^.*(?:Traceback|"level": "(?:error|critical)").*$', self.log, re.MULTILINE)
+
     def pids(self, containing=""):
         """The processes that it started, at any depth, whose command line has this text, such as "work apply"."""
         table, family = live_processes(), [self.process.pid]
