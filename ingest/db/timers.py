@@ -60,7 +60,7 @@ _BY_THE_DATABASE = (
 )
 _BY_THE_HOST = (
     _cut("delivery", "owed_at", where=f"{_EACH} AND state IN ('pending', 'retrying')"),
-    _restart("event", "retry_at", "processed_at", f"retry_at > {_SOON}"),
+    _restart("event", "retry_at", "processed_at", f"state = 'retrying' AND retry_at > {_SOON}"),
     _restart("gap", "clock_started_at", "opened_at", "closed_at IS NULL"),
     *(_cut("operation", timer, _pace(1), "due_at IS NOT NULL") for timer in ("due_at", "next_slot")),
     # A step takes all the events of one version, however few the rate allows.

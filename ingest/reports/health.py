@@ -11,7 +11,7 @@ _OLDEST_WAITING = """
     SELECT name, min(received_at)
     FROM ingest_stream, unnest(ARRAY['pending', 'retrying', 'parked']) AS t(state), LATERAL (
         SELECT received_at FROM ingest_event
-        WHERE stream = name AND state BETWEEN t.state AND t.state ORDER BY state, id LIMIT 1
+        WHERE stream = name AND state BETWEEN t.state AND t.state AND id > 0 ORDER BY state, id LIMIT 1
     ) AS oldest
     GROUP BY name
 """
@@ -19,7 +19,7 @@ _OLDEST_WAITING = """
 _QUEUED_SINCE = """
     SELECT name, task.queued_at FROM ingest_stream, LATERAL (
         SELECT aggregate_id FROM ingest_event
-        WHERE stream = name AND state BETWEEN 'pending' AND 'pending' ORDER BY state, id LIMIT 1
+        WHERE stream = name AND state BETWEEN 'pending' AND 'pending' AND id > 0 ORDER BY state, id LIMIT 1
     ) AS oldest, LATERAL (
         SELECT queued_at FROM ingest_task WHERE stream = name AND aggregate_id = oldest.aggregate_id
         ORDER BY stream, aggregate_id, id + 0 LIMIT 1

@@ -8,7 +8,7 @@ _DONE = "('applied', 'stale')"
 QUERIES = {
     "applied twice": f"""
         SELECT (SELECT count(*) - count(DISTINCT (stream, external_id)) FROM ingest_event WHERE state IN {_DONE})
-             + (SELECT count(*) - count(DISTINCT event_id) FROM ingest_attempt WHERE outcome IN {_DONE})
+             + (SELECT count(*) - count(DISTINCT event_id) FROM ingest_attempt_log WHERE outcome IN {_DONE})
              + (SELECT count(*) FROM live WHERE (state->>'count')::int > {traffic.VERSIONS})
     """,
     "applied out of order": f"""
@@ -16,9 +16,9 @@ QUERIES = {
              + (SELECT count(*) FROM live WHERE stream = 'plans' AND (state->>'n')::int <> {traffic.VERSIONS})
              -- A promotion fixes a state, but not the record of how it came about.
              + (SELECT count(*) FROM (
-                   SELECT version < lag(version) OVER (PARTITION BY stream, aggregate_id ORDER BY a.id) AS backwards
-                   FROM ingest_attempt AS a JOIN ingest_event AS e ON e.id = event_id
-                   WHERE outcome = 'applied' AND stream <> 'usage'
+                   SELECT version < lag(version) OVER (PARTITION BY e.stream, aggregate_id ORDER BY a.id) AS backwards
+                   FROM ingest_attempt_log AS a JOIN ingest_event AS e ON e.id = event_id
+                   WHERE outcome = 'applied' AND e.stream <> 'usage'
                ) AS applied WHERE backwards)
     """,
     "states unlike their replay": """

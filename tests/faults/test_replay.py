@@ -95,7 +95,7 @@ def test_kills_during_replay_and_promotion_under_traffic_lose_and_double_nothing
     for id in ACCOUNTS:
         row = service.api(f"streams/ledger/aggregates/{id}").json
         assert (row["state"], row["revision"]) == ({"seen": list(range(1, sent[-1] + 1)), "fixed": True}, sent[-1] + 1)
-    for rows in ("ingest_attempt WHERE outcome = 'applied'", "ingest_delivery"):
+    for rows in ("ingest_attempt_log WHERE outcome = 'applied'", "ingest_delivery"):
         assert query(service, f"SELECT count(*), count(DISTINCT event_id) FROM {rows}") == [(total, total)]
 
 
