@@ -11,6 +11,7 @@ from ingest.destinations import outbox
 from ingest.models import Delivery, Destination, Gap, PolicyChange, Projection, Replay, Stream, upgrades
 from ingest.models.replays import ReplayStatus
 from ingest.models.upgrades import Upgrade
+from ingest.models.work import StreamRemoval
 from ingest.policies import stored_policies
 from ingest.replay import cleanup
 from ingest.store import locks, revisions, rollbacks, tasks, wake
@@ -24,14 +25,17 @@ logger = logging.getLogger(__name__)
 @transaction.atomic
 def activate() -> None:
     rollbacks.check()  # from now on, a copy of this database can be told from it
+    upgrades.upgraded_streams.cache_clear()
     upgrades.load_default_epochs()
     cleanup.outdate_other_code()
     for name, policy in sorted(configuration().streams.items()):
         active = {"policy": policy.model_dump(mode="json"), "digest": policy.digest, "activated_at": timezone.now()}
+        # A receiver may hold the revisions of an earlier stream of this name.
+        floor = max(revisions.floor_of_new_stream(), _removed_up_to(name))
         first = {
             "read_under": policy.reading_digest,
             "order": policy.order,
-            "revision_floor": revisions.floor_of_new_stream,
+            "revision_floor": floor,
         }
         stream, _ = Stream.objects.get_or_create(name=name, defaults=active | first)
         if upgrade := Upgrade.objects.filter(stream=name).first():
@@ -43,12 +47,23 @@ def activate() -> None:
             Stream.objects.filter(name=name).update(**active)
         _note_change(policy)
     known = Stream.objects.filter(name__in=configuration().streams)
+    for stream in known.filter(is_removed=True).order_by("name").select_for_update():
+        _removed_up_to(stream.name)  # a removal may have begun before the lock
     known.filter(is_removed=True).update(is_removed=False)
     Stream.objects.exclude(pk__in=known).filter(is_removed=False).update(is_removed=True)
     for _, destination in sorted(configuration().destinations.items()):
         _activate_destination(destination)
     absent = Destination.objects.exclude(name__in=configuration().destinations)
     absent.filter(removed_at=None).update(removed_at=timezone.now())
+
+
+def _removed_up_to(name: str) -> int:
+    """The highest revision of a removed stream of this name."""
+    if (removal := StreamRemoval.objects.filter(stream=name).first()) is None:
+        return 0
+    if removal.finished_at is None:
+        raise ConfigError(f"[streams.{name}]: its rows are partly deleted. Run `remove_stream {name}` to finish that.")
+    return removal.revision_floor
 
 
 def _activate_destination(destination: DestinationPolicy) -> None:

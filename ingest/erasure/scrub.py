@@ -50,9 +50,7 @@ def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
     unfiled = {"cause": None, "filed_at": None, "processed_at": now, "idempotency_key": None, "attempt_detail": ""}
     emptied = events.update(state=State.DISCARDED, reason=Reason.ERASED, error=erased.ERROR, **blank, **unfiled)
     counts.add(stream, changes, now)
-    # A redrive may have read another id than the one that its letter is in the inbox under.
-    has_died = models.Attempt.objects.filter(event__in=every, outcome__in=list(Reason)).exists()
-    entries.erase(stream, aggregate_ids, dict(every.values_list("pk", "external_id")), ids_may_have_changed=has_died)
+    entries.erase(stream, aggregate_ids, dict(every.values_list("pk", "external_id")))
     causes.delete_unused(stream, noted)
     traces.scrub_filters(operations)
     models.AuditEntry.objects.filter(own, action="baseline").update(detail="")

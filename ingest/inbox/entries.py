@@ -1,14 +1,16 @@
 """The inbox decides, under concurrency, which of several equal things came first."""
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from ingest.db import sql
 from ingest.streams import Policy
+from ingest.values.lifecycle import Reason
 
 # An erased event's entry has no digest of its content. Its fingerprint is empty, and this is its variant if it has one.
 ERASED_VARIANT = b"erased"
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 class Key(NamedTuple):
@@ -30,24 +32,32 @@ class Owner(NamedTuple):
 _IS_FREE = (
     "entry.received_at <= %(forgotten)s::timestamptz AND entry.variant = '' OR entry.event_id = excluded.event_id"
 )
+# The index `event_by_id` has the events whose entries `dedupe_for` deletes. The `|| ''` keeps other indexes out.
+_HAS_ID = "id_expires AND hashtext(external_id) = hashtext({0}) AND external_id = {0} AND stream || '' = %(stream)s"
+# An id's earlier uses are counted from its events, since its entry may be gone.
+_EARLIER_USES = f"""CASE WHEN %(counts_uses)s THEN (
+    SELECT count(*) FROM ingest_event WHERE {_HAS_ID.format("numbered.external_id")}
+      AND received_at <= %(forgotten)s::timestamptz AND id <> numbered.event_id
+) ELSE 0 END"""
 # Gives each key in the table `numbered` to its lowest event, unless it has an owner, and returns the owners.
 # It goes in order of key, or crossing batches would deadlock. A row that stays is written too: that returns it even
 # if it was committed after the statement began.
 CLAIM_NUMBERED = f"""
-    INSERT INTO ingest_inboxentry AS entry (stream, received_at, external_id, variant, fingerprint, event_id)
-    SELECT DISTINCT ON (3, 4) %(stream)s, %(now)s, external_id COLLATE "C", variant, fingerprint, event_id
+    INSERT INTO ingest_inboxentry AS entry (stream, received_at, external_id, variant, fingerprint, event_id, reuses)
+    SELECT DISTINCT ON (3, 4) %(stream)s, %(now)s, external_id COLLATE "C", variant, fingerprint, event_id,
+        {_EARLIER_USES}
     FROM numbered ORDER BY 3, 4, event_id
     ON CONFLICT (stream, external_id, variant) DO UPDATE
     SET (received_at, fingerprint, event_id, aggregate_id, reuses) = (
         SELECT at, fingerprint, event_id, aggregate_id, reuses FROM (VALUES
             (true, excluded.received_at, excluded.fingerprint, excluded.event_id, NULL,
-                entry.reuses + (entry.event_id <> excluded.event_id)::int),
+                greatest(excluded.reuses, entry.reuses + (entry.event_id <> excluded.event_id)::int)),
             (false, entry.received_at, entry.fingerprint, entry.event_id, entry.aggregate_id, entry.reuses)
         ) AS either (is_free, at, fingerprint, event_id, aggregate_id, reuses) WHERE is_free = (({_IS_FREE}) IS TRUE)
     )
     RETURNING external_id, variant, event_id, fingerprint, reuses
 """
-# Where `keep_for` deletes entries, nothing counts an id's uses. They are at least `dedupe_for` apart, so each falls in
+# Where `keep_for` deletes events, nothing counts an id's uses. They are at least `dedupe_for` apart, so each falls in
 # another period of that length. Periods begin just before the event occurred, which keeps early repeats in the first.
 _OCCURRED = "coalesce(floor(extract(epoch FROM {occurred_at}) * 1000)::int8, 0)"
 _PERIOD = f"""
@@ -76,6 +86,13 @@ _CLAIM = f"""
     )
     SELECT external_id, variant, event_id, fingerprint FROM owner
 """
+# These events may be about to change their ids, and their entries are newer than they are.
+_DETACH = """
+    UPDATE ingest_inboxentry SET aggregate_id = ''
+    WHERE stream = %(stream)s AND aggregate_id IS NULL AND event_id = ANY (%(pks)b::int8[]) AND external_id = ANY (
+        %(ids)b::text[] || ARRAY(SELECT external_id FROM ingest_event WHERE id = ANY (%(pks)b::int8[]))
+    )
+"""
 _KEYS = sql.Rows("wanted", "external_id text, variant bytea")
 _OWNERS = f"""
     SELECT wanted.external_id, wanted.variant, event_id, fingerprint, received_at FROM {_KEYS}, LATERAL (
@@ -83,11 +100,22 @@ _OWNERS = f"""
         WHERE stream = %(stream)s AND external_id = wanted.external_id AND variant = wanted.variant LIMIT 1
     ) AS entry
 """
-_OF_EVENTS = "event_id = ANY (%(pks)b::int8[])"
+# An edited original has no fingerprint, so it comes last and owns the id: callers then read its payload again.
+_EXPIRED = f"""
+    SELECT wanted.external_id, found.* FROM unnest(%(ids)b::text[]) AS wanted (external_id), LATERAL (
+        SELECT id, fingerprint, reason = '{Reason.ERASED}' FROM ingest_event
+        WHERE {_HAS_ID.format("wanted.external_id")}
+          AND (fingerprint IS NOT NULL OR replaced_by_id IS NOT NULL OR reason = '{Reason.ERASED}')
+        ORDER BY replaced_by_id IS NOT NULL, id
+    ) AS found
+"""
 _ERASE = """
     WITH found AS (
         SELECT external_id, variant FROM ingest_inboxentry
-        WHERE stream = %(stream)s AND (aggregate_id = ANY (%(aggregates)b::text[]) OR {of_events})
+        WHERE stream = %(stream)s AND (
+            aggregate_id = ANY (%(aggregates)b::text[])
+            OR event_id = ANY (%(pks)b::int8[]) AND (external_id = ANY (%(ids)b::text[]) OR aggregate_id = '')
+        )
           AND variant <> %(erased)s AND (variant <> '' OR fingerprint <> '')
         ORDER BY external_id, variant FOR UPDATE
     ), owners AS (
@@ -101,37 +129,50 @@ _ERASE = """
     INSERT INTO ingest_inboxentry (stream, variant, fingerprint, external_id, event_id, received_at)
     SELECT %(stream)s, %(erased)s, '', * FROM others ORDER BY external_id, event_id ON CONFLICT DO NOTHING
 """
-_ERASE_BY_ID = _ERASE.format(of_events=f"external_id = ANY (%(ids)b::text[]) AND {_OF_EVENTS}")
-_ERASE_BY_SCAN = _ERASE.format(of_events=_OF_EVENTS)
 
 
 def params(policy: Policy, now: datetime) -> dict[str, object]:
     """Those of `CLAIM_NUMBERED` and `IDEMPOTENCY_KEY`."""
     window = policy.dedupe_for
     period = max(1, window // timedelta(milliseconds=1)) if window and policy.keep_for else None
-    return {"stream": policy.name, "now": now, "forgotten": now - window if window else None, "period": period}
+    return {
+        "stream": policy.name,
+        "now": now,
+        "forgotten": now - window if window else None,
+        "period": period,
+        "counts_uses": bool(window and not period),
+    }
 
 
 def claim(policy: Policy, claims: Sequence[tuple[Key, bytes, int]], now: datetime) -> dict[Key, Entry]:
     """For events that are stored already: (key, fingerprint, event pk). Gives each key's owner."""
+    if not claims:
+        return {}
     rows = [(*key, fingerprint, pk) for key, fingerprint, pk in claims]
-    owned = sql.run(_CLAIM, params(policy, now) | _CLAIMS(rows)) if rows else []
+    owned = sql.run(_CLAIM, params(policy, now) | _CLAIMS(rows))
+    sql.run(_DETACH, _events(policy.name, {pk: key.external_id for key, _, pk in claims}))
     return {Key(id, variant): Entry(pk, fingerprint) for id, variant, pk, fingerprint in owned}
 
 
 def owners(stream: str, keys: Collection[Key]) -> dict[Key, Owner]:
-    """Also those that `dedupe_for` has forgotten."""
-    rows = sql.run(_OWNERS, {"stream": stream} | _KEYS(list(keys))) if keys else []
-    return {Key(id, variant): Owner(*owner) for id, variant, *owner in rows}
+    """Also those that `dedupe_for` has forgotten, as long as their events are stored."""
+    if not keys:
+        return {}
+    found = {}
+    ids = sql.Array("text", list({key.external_id for key in keys} - {""}))
+    for id, pk, fingerprint, is_erased in sql.run(_EXPIRED, {"stream": stream, "ids": ids}):
+        content = ERASED_VARIANT if is_erased else fingerprint or b""
+        found[Key(id)] = found[Key(id, content)] = Owner(pk, fingerprint or b"", _LONG_AGO)
+    for id, variant, *owner in sql.run(_OWNERS, {"stream": stream} | _KEYS(list(keys))):
+        found[Key(id, variant)] = Owner(*owner)
+    return {key: found[key] for key in keys if key in found}
 
 
-def erase(stream: str, aggregate_ids: Collection[str], ids: Mapping[int, str], ids_may_have_changed: bool) -> None:
+def erase(stream: str, aggregate_ids: Collection[str], ids: Mapping[int, str]) -> None:
     """Keep only the ids of these events, given by pk, and of the aggregates' events that `keep_for` has removed."""
-    params = {
-        "stream": stream,
-        "erased": ERASED_VARIANT,
-        "aggregates": sql.Array("text", list(aggregate_ids)),
-        "pks": sql.Array("int8", list(ids)),
-        "ids": sql.Array("text", list(ids.values())),
-    }
-    sql.run(_ERASE_BY_SCAN if ids_may_have_changed else _ERASE_BY_ID, params)
+    params = {"erased": ERASED_VARIANT, "aggregates": sql.Array("text", list(aggregate_ids))}
+    sql.run(_ERASE, params | _events(stream, ids))
+
+
+def _events(stream: str, ids: Mapping[int, str]) -> dict[str, object]:
+    return {"stream": stream, "pks": sql.Array("int8", list(ids)), "ids": sql.Array("text", list(ids.values()))}

@@ -7,6 +7,7 @@ from django.utils import timezone
 from ingest.db import sql
 from ingest.inbox import entries
 from ingest.inbox.writer import Arrival
+from ingest.models import upgrades
 from ingest.streams import Policy, reading
 from ingest.values import exact_json
 
@@ -24,7 +25,8 @@ _FOLLOW_ERASURES = f"""
 def follow_erasures(policy: Policy, arrivals: Sequence[Arrival]) -> None:
     """An erased aggregate has no payload left to tell its new id. Its next event does."""
     events = (one.event for one in arrivals)
-    if renamed := {(event.former_aggregate_id, event.aggregate_id) for event in events if event.former_aggregate_id}:
+    renamed = {(event.former_aggregate_id, event.aggregate_id) for event in events if event.former_aggregate_id}
+    if renamed and policy.name in upgrades.upgraded_streams():
         sql.run(_FOLLOW_ERASURES, {"stream": policy.name} | _RENAMED(list(renamed)))
 
 

@@ -1,4 +1,4 @@
-"""Where each aggregate stands. Only the worker that holds its lease writes a projection."""
+"""Each aggregate's state. Only the worker that holds its lease writes a projection."""
 
 from django.db import models
 from django.db.models import Q
@@ -72,10 +72,18 @@ class RemovedEvent(models.Model):
     fingerprint = models.BinaryField(null=True)
     occurred_at = models.DateTimeField(null=True)
     received_at = models.DateTimeField()
+    # Its time is up, and it stays only while it is its aggregate's highest.
+    is_expired = models.BooleanField(db_default=False)
+
+    class Meta:
+        indexes = [
+            models.Index(name="removed_by_time", fields=["stream", "received_at"], condition=Q(is_expired=False)),
+            models.Index(name="removed_expired", fields=["stream", "aggregate_id"], condition=Q(is_expired=True)),
+        ]
 
 
 class Gap(models.Model):
-    """Why a sequence stands still: versions are missing, or (`held`) another event holds it.
+    """Why a sequence cannot advance: versions are missing, or (`held`) another event holds it.
 
     When the first missing version changes, the row is closed and a new one opened, so that a skip
     can only give up versions that the operator saw.

@@ -29,6 +29,7 @@ class CauseHour(models.Model):
 
     pk = models.CompositePrimaryKey("cause", "hour")
     cause = models.ForeignKey(Cause, **UNINDEXED)
+    stream = KeyField()
     hour = models.DateTimeField()
     count = models.BigIntegerField()
 

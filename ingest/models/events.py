@@ -97,7 +97,7 @@ class Payload(models.Model):
 
 
 class InboxEntry(models.Model):
-    """Remembers that something was received. Only intake and redrive touch it, so it never waits on apply."""
+    """Remembers that something was received. Apply never touches it, so intake never waits for a worker."""
 
     pk = models.CompositePrimaryKey("stream", "external_id", "variant")
     stream = KeyField()
@@ -107,7 +107,8 @@ class InboxEntry(models.Model):
     fingerprint = models.BinaryField()
     # 0 once `keep_for` has removed the event.
     event = models.ForeignKey(Event, **UNINDEXED)
-    # Set when the event is removed, so that an erasure still finds this row.
+    # Null while the event leads to this row. It is set when the event is removed, so that an erasure still finds the
+    # row, and is empty once a key was claimed for the stored event, as by a redrive, which may change its id.
     aggregate_id = KeyField(null=True)  # type: ignore[misc]
     received_at = models.DateTimeField()
     # How often `dedupe_for` has passed the id on to another event.
@@ -116,8 +117,16 @@ class InboxEntry(models.Model):
     class Meta:
         indexes = [
             models.Index(
-                name="inbox_removed", fields=["stream", "aggregate_id"], condition=Q(aggregate_id__isnull=False)
-            )
+                name="inbox_detached",
+                fields=["stream", "aggregate_id", "event"],
+                condition=Q(aggregate_id__isnull=False),
+            ),
+            # Format 1 noted no aggregate for a removed event.
+            models.Index(
+                name="inbox_expiry",
+                fields=["stream", "received_at"],
+                condition=Q(aggregate_id__isnull=False) | Q(event=0),
+            ),
         ]
 
 

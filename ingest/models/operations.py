@@ -61,6 +61,8 @@ class Operation(models.Model):
 class OperationItem(models.Model):
     pk = models.CompositePrimaryKey("operation", "position")
     operation = models.ForeignKey(Operation, related_name="items", db_index=False, **UNCHECKED)
+    # The item's. An operation may span several.
+    stream = KeyField()
     # From 1, in the order of acting.
     position = models.IntegerField()
     # A letter's or a gap's id.

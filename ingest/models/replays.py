@@ -93,6 +93,7 @@ class ReplayEvent(models.Model):
 
     pk = models.CompositePrimaryKey("replay", "aggregate_id", "epoch", "place", "event")
     replay = models.ForeignKey(Replay, **UNINDEXED)
+    stream = KeyField()
     aggregate_id = KeyField()
     epoch = models.BigIntegerField()
     # Its stored version; where versions give no order, its id.
@@ -115,6 +116,7 @@ class ReplayEvent(models.Model):
 class ReplayFailure(models.Model):
     pk = models.CompositePrimaryKey("replay", "aggregate_id", "event")
     replay = models.ForeignKey(Replay, related_name="failures", db_index=False, **UNCHECKED)
+    stream = KeyField()
     aggregate_id = KeyField()
     event = models.ForeignKey(Event, **UNINDEXED)
     error = models.TextField()
@@ -126,6 +128,7 @@ class ReplaySkip(models.Model):
 
     pk = models.CompositePrimaryKey("replay", "aggregate_id", "epoch", "first")
     replay = models.ForeignKey(Replay, related_name="skips", db_index=False, **UNCHECKED)
+    stream = KeyField()
     aggregate_id = KeyField()
     epoch = models.BigIntegerField()
     first = VersionField()
@@ -143,6 +146,7 @@ class ReplayRow(models.Model):
 
     pk = models.CompositePrimaryKey("replay", "aggregate_id")
     replay = models.ForeignKey(Replay, related_name="rows", db_index=False, **UNCHECKED)
+    stream = KeyField()
     aggregate_id = KeyField()
     kind = KeyField()
 

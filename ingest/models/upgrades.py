@@ -1,5 +1,6 @@
 """What is carried forward for the streams that were stored in format 1."""
 
+from functools import cache
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, models
@@ -32,6 +33,12 @@ class Rebuild(models.Model):
     aggregate_id = KeyField()
     # Another aggregate that some of its events went to, or else its own id. Empty if only a tie may have changed.
     moved_to = KeyField()
+
+
+@cache
+def upgraded_streams() -> frozenset[str]:
+    """Only the migration adds any, so a process need ask only once."""
+    return frozenset(Upgrade.objects.values_list("stream", flat=True))
 
 
 def load_default_epochs() -> None:

@@ -32,8 +32,19 @@ class Stream(models.Model):
     # How far `keep_for` has got, and when it goes on.
     pruned_to = models.BigIntegerField(default=0)
     prune_at = models.DateTimeField(default=timezone.now)
+    # The last event whose inbox entries `dedupe_for` has deleted.
+    expired_to = models.BigIntegerField(db_default=0)
     swept_to = KeyField(default="")
     sweep_began_at = models.DateTimeField(null=True)
+
+
+class StreamRemoval(models.Model):
+    """All that stays of a stream whose rows were deleted."""
+
+    stream = KeyField(primary_key=True)
+    # Its highest revision. A new stream of this name starts above it, or receivers would drop its states.
+    revision_floor = models.BigIntegerField(default=0)
+    finished_at = models.DateTimeField(null=True)
 
 
 class PolicyChange(models.Model):

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from ingest import audit
+from ingest.deadletters import reasons
 from ingest.deadletters.selection import Selection
 from ingest.models import Gap, Letter, Operation, OperationItem
 from ingest.models.operations import Status
@@ -15,22 +16,21 @@ from ingest.operations.words import Action
 from ingest.store import wake
 from ingest.values import rates
 from ingest.values.errors import BadRequest, Conflict, NotFound
-from ingest.values.lifecycle import Reason
 
 # A preview that was never started describes a past state.
 PREVIEW_LASTS = timedelta(days=1)
 
 _FREEZE_GAPS = """
-    INSERT INTO ingest_operationitem (operation_id, position, item_id)
-    SELECT %s, row_number() OVER (ORDER BY id), id FROM ({}) AS chosen
+    INSERT INTO ingest_operationitem (operation_id, position, stream, item_id)
+    SELECT %s, row_number() OVER (ORDER BY id), stream, id FROM ({}) AS chosen
 """
 # Every aggregate's first letter, then every second one: each keeps its order, and the sample is spread over
 # aggregates and causes.
 _FREEZE_LETTERS = """
-    INSERT INTO ingest_operationitem (operation_id, position, item_id, seen_at)
-    SELECT %s, row_number() OVER (ORDER BY round, of_cause, id), id, processed_at FROM (
+    INSERT INTO ingest_operationitem (operation_id, position, stream, item_id, seen_at)
+    SELECT %s, row_number() OVER (ORDER BY round, of_cause, id), stream, id, processed_at FROM (
         SELECT *, row_number() OVER (PARTITION BY round, cause_id ORDER BY id) AS of_cause FROM (
-            SELECT id, cause_id, processed_at, CASE aggregate_id WHEN '' THEN 1 ELSE row_number() OVER (
+            SELECT id, stream, cause_id, processed_at, CASE aggregate_id WHEN '' THEN 1 ELSE row_number() OVER (
                 PARTITION BY stream, destination, aggregate_id ORDER BY epoch {order}, place {order}, id {order}
             ) END AS round
             FROM (SELECT *, CASE destination WHEN '' THEN version END AS place FROM ({chosen}) AS letters) AS placed
@@ -136,7 +136,7 @@ def _freeze(operation: Operation, action: Action, selection: Selection) -> int:
         else selection.letters("discarded" if action == Action.RESTORE else "dead")
     )
     if action == Action.ACCEPT_RESET:
-        rows = selection.letters().filter(reason=Reason.VERSION_RESET)
+        rows = selection.letters().filter(reason__in=reasons.IS_RESET)
     if not rows.exists():
         return 0
     chosen, params = rows.query.sql_with_params()

@@ -51,8 +51,8 @@ _COMPARE = f"""
         DELETE FROM ingest_replayrow
         WHERE replay_id = %(replay)s AND aggregate_id = ANY (ARRAY(SELECT id FROM compared WHERE kind IS NULL))
     ), saved AS (
-        INSERT INTO ingest_replayrow (replay_id, aggregate_id, kind)
-        SELECT %(replay)s, id, kind FROM compared WHERE kind IS NOT NULL
+        INSERT INTO ingest_replayrow (replay_id, stream, aggregate_id, kind)
+        SELECT %(replay)s, %(stream)s, id, kind FROM compared WHERE kind IS NOT NULL
         ON CONFLICT (replay_id, aggregate_id) DO UPDATE SET kind = excluded.kind
     )
     SELECT before, kind, count(*) FROM compared GROUP BY 1, 2

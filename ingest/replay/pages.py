@@ -128,7 +128,9 @@ def fold(replay: Replay, policy: Policy, page: Page, failure: str = "") -> None:
     }
     replay.failed += len(
         ReplayFailure.objects.bulk_create(
-            ReplayFailure(replay=replay, aggregate_id=must_hold[pk], event_id=pk, error=error, trace=trace)
+            ReplayFailure(
+                replay=replay, stream=replay.stream, aggregate_id=must_hold[pk], event_id=pk, error=error, trace=trace
+            )
             for pk, (error, trace) in failures.items()
             if pk in must_hold
         )

@@ -16,7 +16,8 @@ _OWN = "stream = %(stream)s AND generation = %(generation)s"
 _RAISE_REVISIONS = f"""
     UPDATE ingest_projection AS own SET updated_at = %(now)s, revision = {revisions.after("revision")}
     FROM ingest_replayrow AS row
-    WHERE {_OWN} AND row.replay_id = %(replay)s AND row.kind <> 'same' AND row.aggregate_id = own.aggregate_id
+    WHERE own.stream = %(stream)s AND generation = %(generation)s
+      AND row.replay_id = %(replay)s AND row.kind <> 'same' AND row.aggregate_id = own.aggregate_id
 """
 # A withdrawn version is in no history, and has been passed all the same.
 _KEEP_POSITIONS = f"""

@@ -54,8 +54,9 @@ _NEXT_EVENTS = """
     ORDER BY id LIMIT %(limit)s
 """
 _LIST = f"""
-    INSERT INTO ingest_replayevent (replay_id, aggregate_id, epoch, place, event_id)
-    SELECT %(replay)s, aggregate_id, epoch, CASE WHEN %(by_id)s OR version IS NULL THEN {_BY_ID} ELSE version END, id
+    INSERT INTO ingest_replayevent (replay_id, stream, aggregate_id, epoch, place, event_id)
+    SELECT %(replay)s, stream, aggregate_id, epoch,
+        CASE WHEN %(by_id)s OR version IS NULL THEN {_BY_ID} ELSE version END, id
     FROM ingest_event WHERE {{where}} AND fingerprint IS NOT NULL ON CONFLICT DO NOTHING
 """
 _LIST_THESE = _LIST.format(where="id = ANY (%(pks)b::int8[])")
@@ -117,7 +118,12 @@ def _list_as_read_today(replay: Replay, policy: Policy, which: Q) -> None:
         found = today[event.pk]
         is_ordered = policy.ordering != "none" and found.version is not None and not found.error
         row = ReplayEvent(
-            replay=replay, event=event, aggregate_id=found.aggregate_id, epoch=found.epoch, error=found.error
+            replay=replay,
+            stream=replay.stream,
+            event=event,
+            aggregate_id=found.aggregate_id,
+            epoch=found.epoch,
+            error=found.error,
         )
         row.place = str(encode(found.version)) if is_ordered else f"~{event.pk:019}"
         if stored_fields.take_fields(event, found):

@@ -30,7 +30,7 @@ def note(replay: Replay, decisions: list[Decision]) -> None:
         if isinstance(first, int) and isinstance(last, int):
             given_up[id].append(Span(epoch, first, last))
     rows = [
-        ReplaySkip(replay=replay, aggregate_id=id, **part._asdict())
+        ReplaySkip(replay=replay, stream=replay.stream, aggregate_id=id, **part._asdict())
         for id, holes in passed.items()
         for hole in holes
         for part in spans.missing_between(None, (hole.epoch, hole.last + 1), hole.first, given_up[id])

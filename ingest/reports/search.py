@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from django.db.models import F, Func, IntegerField, Value
+
 from ingest.db import sql
 from ingest.db.scans import Scan, scan
 from ingest.models import Cause, Event, InboxEntry
@@ -80,11 +82,18 @@ def events(id: str, streams: Collection[str], limit: int = 50) -> list[Event]:
     """Those sent under this id, newest first: its owner, conflicting and invalid ones, and edited copies."""
     entries = InboxEntry.objects.filter(stream__in=streams, external_id=id).values_list("event_id", flat=True)
     found: list[Event] = []
-    pks = set(entries[:limit]) if id else set()
+    # `dedupe_for` deletes the entries of these.
+    expiring = Event.objects.alias(hash=_hash(F("external_id"))).filter(id_expires=True, hash=_hash(Value(id)))
+    expiring = expiring.filter(stream__in=streams, external_id=id).order_by(-F("pk"))
+    pks = {*entries[:limit], *expiring.values_list("pk", flat=True)[:limit]} if id else set()
     while pks:
         found += (step := Event.objects.filter(pk__in=pks))
         pks = {event.replaced_by_id for event in step if event.replaced_by_id} - {event.pk for event in found}
     return sorted((event for event in found if event.external_id == id), key=lambda event: -event.pk)[:limit]
+
+
+def _hash(text: F | Value) -> Func:
+    return Func(text, function="hashtext", output_field=IntegerField())
 
 
 def aggregates(id: str, streams: Collection[str]) -> list[str]:

@@ -46,8 +46,9 @@ _REMOVE = """
     UPDATE ingest_inboxentry AS entry SET event_id = 0, aggregate_id = gone.aggregate_id FROM gone
     WHERE entry.stream = %(stream)s AND event_id = gone.id AND entry.external_id = ANY (ARRAY(
         SELECT external_id FROM ingest_inboxentry
-        WHERE stream = %(stream)s AND external_id = ANY (ARRAY(SELECT external_id FROM gone UNION SELECT ''))
-          AND event_id = ANY (%(ids)b::int8[]) ORDER BY external_id, variant FOR UPDATE
+        WHERE stream = %(stream)s AND event_id = ANY (%(ids)b::int8[])
+          AND (external_id = ANY (ARRAY(SELECT external_id FROM gone)) OR aggregate_id = '')
+        ORDER BY external_id, variant FOR UPDATE
     ))
 """
 _SOME = """
@@ -62,18 +63,6 @@ _LEFTOVERS = (
         """destination = ANY (ARRAY(SELECT name FROM ingest_destination WHERE stream = %(stream)s))
            AND at <= %(cutoff)s AND NOT EXISTS (
                SELECT FROM ingest_delivery WHERE id = delivery_id AND (NOT sends_state OR state <> 'delivered')
-           )""",
-    ),
-    _SOME.format(
-        "ingest_inboxentry", "stream = %(stream)s AND event_id = 0 AND received_at <= %(forgotten)s::timestamptz"
-    ),
-    # Only a counter names one event. Each aggregate's highest stays, to say how far its history is gone.
-    _SOME.format(
-        "ingest_removedevent",
-        """stream = %(stream)s AND (%(has_ties)s OR received_at <= %(forgotten)s::timestamptz) AND EXISTS (
-               SELECT FROM ingest_removedevent AS higher
-               WHERE stream = %(stream)s AND aggregate_id = ingest_removedevent.aggregate_id
-                 AND (epoch, version) > (ingest_removedevent.epoch, ingest_removedevent.version)
            )""",
     ),
 )
@@ -104,13 +93,7 @@ def remove(policy: Policy, states: Mapping[int, str]) -> None:
     counts.add(stream, {counts.in_state(state): -times for state, times in gone.items()}, timezone.now())
 
 
-def remove_leftovers(policy: Policy, cutoff: datetime, now: datetime) -> None:
-    params = {
-        "stream": policy.name,
-        "cutoff": cutoff,
-        "has_ties": policy.has_ties,
-        "forgotten": now - policy.dedupe_for if policy.dedupe_for else None,
-    }
+def remove_leftovers(stream: str, cutoff: datetime) -> None:
     for statement in _LEFTOVERS:
-        while sql.run(statement, params):
+        while sql.run(statement, {"stream": stream, "cutoff": cutoff}):
             pass

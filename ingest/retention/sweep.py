@@ -1,4 +1,4 @@
-"""Goes through each stream's old events in short steps."""
+"""Applies `keep_for` and `dedupe_for` to each stream, in short steps."""
 
 from datetime import datetime, timedelta
 
@@ -7,30 +7,21 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from ingest.apply import claims, leases
-from ingest.db import sql
 from ingest.models import Replay, Stream
 from ingest.models.replays import ReplayStatus
-from ingest.retention import compaction, removal
+from ingest.retention import compaction, expiry, removal
 from ingest.store.moves import Overtaken
 from ingest.streams import Policy, configuration
+from ingest.values.lifecycle import State
 
 STEP = 1000
 _SHORTEST_REST, _LONGEST_REST = timedelta(seconds=1), timedelta(hours=1)
-
-_OLDEST = """
-    SELECT id, aggregate_id, received_at FROM unnest(ARRAY['applied', 'stale', 'discarded']) AS t(state), LATERAL (
-        SELECT id, aggregate_id, received_at FROM ingest_event
-        WHERE stream = %(stream)s AND state BETWEEN t.state AND t.state AND id > %(after)s::int8 AND id > 0
-        ORDER BY state, id LIMIT %(limit)s
-    ) AS oldest
-    ORDER BY id LIMIT %(limit)s
-"""
 
 
 def _ours() -> QuerySet[Stream]:
     own = Q(pk__in=[])
     for name, policy in configuration().streams.items():
-        if policy.keep_for:
+        if policy.keep_for or policy.dedupe_for:
             own |= Q(name=name, digest=policy.digest)
     return Stream.objects.filter(own, unsettled=False).order_by("prune_at")
 
@@ -45,19 +36,38 @@ def step() -> bool:
     if (stream := _ours().filter(prune_at__lte=now).first()) is None:
         return False
     policy = configuration().streams[stream.name]
-    assert policy.keep_for is not None
-    cutoff = now - policy.keep_for
-    rows = sql.run(_OLDEST, {"stream": stream.name, "after": stream.pruned_to, "limit": STEP})
-    old = {pk: aggregate_id for pk, aggregate_id, received_at in rows if received_at <= cutoff}
-    is_over = len(rows) < STEP or not old
-    rest = min(max(policy.keep_for / 10, _SHORTEST_REST), _LONGEST_REST)
-    # The place is moved first, so that a projector that kills this worker cannot keep it here.
-    place = {"pruned_to": 0, "prune_at": now + rest} if is_over else {"pruned_to": rows[-1][0], "prune_at": now}
-    if Stream.objects.filter(name=stream.name, pruned_to=stream.pruned_to, prune_at=stream.prune_at).update(**place):
-        _prune(policy, old, cutoff)
-        if is_over:
-            removal.remove_leftovers(policy, cutoff, now)
+    if expiry.step(stream, policy, now):
+        # Other streams that are due go first.
+        _advance(stream, stream.pruned_to, now)
+    elif policy.keep_for:
+        _remove_events(stream, policy, now - policy.keep_for, now)
+    else:
+        _advance(stream, 0, _next_sweep(policy, now))
     return True
+
+
+def _next_sweep(policy: Policy, now: datetime) -> datetime:
+    shortest = min(filter(None, (policy.keep_for, policy.dedupe_for)))
+    return now + min(max(shortest / 10, _SHORTEST_REST), _LONGEST_REST)
+
+
+def _advance(stream: Stream, pruned_to: int, due: datetime) -> bool:
+    """False if another worker took this step first."""
+    unchanged = Stream.objects.filter(name=stream.name, pruned_to=stream.pruned_to, prune_at=stream.prune_at)
+    return bool(unchanged.update(pruned_to=pruned_to, prune_at=due))
+
+
+def _remove_events(stream: Stream, policy: Policy, cutoff: datetime, now: datetime) -> None:
+    rows = expiry.oldest_events(stream.name, (State.APPLIED, State.STALE, State.DISCARDED), stream.pruned_to, STEP)
+    old = {pk: aggregate_id for pk, aggregate_id, received_at in rows if received_at <= cutoff}
+    is_last = len(rows) < STEP or not old
+    pruned_to, due = (0, _next_sweep(policy, now)) if is_last else (rows[-1][0], now)
+    # The cursor moves first, so that a projector that kills this worker cannot hold the sweep here.
+    if _advance(stream, pruned_to, due):
+        _prune(policy, old, cutoff)
+        if is_last:
+            removal.remove_leftovers(policy.name, cutoff)
+            expiry.step(stream, policy, now)
 
 
 def _prune(policy: Policy, old: dict[int, str], cutoff: datetime) -> None:

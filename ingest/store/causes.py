@@ -55,7 +55,7 @@ _CAUSES = sql.Rows(
     "first_seen_at timestamptz, last_seen_at timestamptz",
 )
 _CHANGES = sql.Rows("change", "id int8, amount int8")
-_HOURS = sql.Rows("h", "cause_id int8, hour timestamptz, count int8")
+_HOURS = sql.Rows("h", "cause_id int8, stream text, hour timestamptz, count int8")
 _SEE = f"""
     WITH hours AS (
         INSERT INTO ingest_causehour AS old ({_HOURS.columns}) SELECT * FROM {_HOURS}
@@ -89,7 +89,7 @@ def _file(model: type[Event] | type[Delivery], more_columns: tuple[str, ...]) ->
     unfiled = model.objects.filter(UNFILED).order_by("pk").select_for_update(skip_locked=True)
     rows: list[Any] = sql.following_moved_rows(lambda: list(unfiled.values_list(*_COLUMNS, *more_columns)[:STEP]))
     changes: Counter[int] = Counter()
-    hours: Counter[tuple[int, datetime]] = Counter()
+    hours: Counter[tuple[int, str, datetime]] = Counter()
     seen: dict[int, list[Any]] = {}
     filed = []
     for pk, cause_id, filed_at, state, at, stream, reason, error, external_id, aggregate_id, *destination in rows:
@@ -101,7 +101,7 @@ def _file(model: type[Event] | type[Delivery], more_columns: tuple[str, ...]) ->
             cause = seen.setdefault(cause_id, [cause_id, *key, at, at])
             cause[-2:] = min(cause[-2], at), max(cause[-1], at)
             changes[cause_id] += 1
-            hours[cause_id, at.replace(minute=0, second=0, microsecond=0)] += 1
+            hours[cause_id, stream, at.replace(minute=0, second=0, microsecond=0)] += 1
         filed.append((pk, cause_id))
     if filed:
         sql.run(_FILE.format(table=model._meta.db_table), _FILED(filed))
