@@ -8,6 +8,7 @@ from typing import Any
 from django.http import HttpRequest
 
 from consoleapp.access.roles import Role, role_of
+from ingest.deadletters import reasons
 from ingest.models import PolicyChange, Stream
 from ingest.streams import configuration, presets
 from ingest.streams import headers as header_rules
@@ -24,11 +25,8 @@ NOT_KEPT = "[not kept]"
 ADMINS_ONLY = "[only an admin sees it, until this event is isolated]"
 NOT_SHOWN = "[hidden: not in keep_headers]"
 HIDDEN = "[hidden: it may hold masked values, which only an admin sees]"
-# The reasons and outcomes whose words Inorder makes of ids and versions alone.
-_OWN_WORDS = frozenset(
-    {"gap_timeout", "arrived_after_skip", "version_conflict", "version_reset", "id_conflict"}
-    | {"parked", "stale", "applied", "duplicate"}
-)
+# The reasons and outcomes whose error Inorder writes from ids and versions alone.
+_SAFE_KINDS = frozenset({*reasons.HAS_SAFE_ERROR, "parked", "stale", "applied", "duplicate"})
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,7 @@ class Mask:
         Code may have quoted a value in any shape, so there is no cutting it out.
         """
         # A letter that a redrive could not read keeps its reason, with an error that may quote its data.
-        is_safe = kind in _OWN_WORDS and UNEVALUATED not in text
+        is_safe = kind in _SAFE_KINDS and UNEVALUATED not in text
         return HIDDEN if self.active and text and not is_safe else text
 
     @property
