@@ -14,12 +14,12 @@ from ingest.apply.claims import Batch
 from ingest.apply.loader import Loaded
 from ingest.apply.stream_projector import BatchProjector
 from ingest.db import sql
+from ingest.db.time_limit import TimeLimit
 from ingest.erasure import scrub
 from ingest.store import erased, wake
 from ingest.store.moves import Overtaken
 from ingest.streams import Policy
 from ingest.values import safe_errors, tracebacks
-from ingest.values.time_limit import TimeLimit
 
 logger = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from typing import Any
 from ingest.apply import history, leases, projectors
 from ingest.apply.claims import MAX_BYTES, MAX_EVENTS, Batch
 from ingest.apply.payloads import Payloads
+from ingest.db.time_limit import Overran, TimeLimit
 from ingest.ordering import partial
 from ingest.ordering.facts import WHOLE, Event, Failure, KeyPath, Standing
 from ingest.streams import Policy, broker, reading
 from ingest.streams.presets.preset import guarded
 from ingest.values import durations, exact_json, tracebacks
 from ingest.values.errors import Invalid
-from ingest.values.time_limit import Overran, TimeLimit
 
 
 class StreamProjector:

@@ -9,12 +9,12 @@ from typing import Any
 from msgspec import Raw
 
 from ingest.db import sql
+from ingest.db.time_limit import Overran, TimeLimit
 from ingest.streams import Policy, reading
 from ingest.streams.presets.preset import guarded
 from ingest.values import exact_json, tracebacks
 from ingest.values.delivery import DeliveryOutcome, DeliveryTrigger
 from ingest.values.errors import Invalid
-from ingest.values.time_limit import Overran, TimeLimit
 from ingest.values.versions import decode
 
 # Messages are built while their destination is locked. These keep that within a lease, however upcasters behave.

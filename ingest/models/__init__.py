@@ -1,6 +1,6 @@
 """All of Inorder's state. Every natural key starts with the stream's name."""
 
-from ingest.models.activity import CounterDelta, MinuteCount, Pulse, Refusal, Total
+from ingest.models.activity import CounterDelta, Heartbeat, ImportHold, MinuteCount, Refusal, Total
 from ingest.models.aggregates import Baseline, Gap, Projection, RemovedEvent
 from ingest.models.alerts import Alert, Announcement, Notification, StaleCursor, StaleRun
 from ingest.models.causes import Cause, CauseHour
@@ -31,7 +31,9 @@ __all__ = [
     "Erasure",
     "Event",
     "Gap",
+    "Heartbeat",
     "History",
+    "ImportHold",
     "InboxEntry",
     "KafkaConsumer",
     "KafkaPartition",
@@ -45,7 +47,6 @@ __all__ = [
     "Payload",
     "PolicyChange",
     "Projection",
-    "Pulse",
     "Rebuild",
     "Refusal",
     "RemovedEvent",

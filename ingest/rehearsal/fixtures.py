@@ -8,13 +8,13 @@ from typing import Any, Literal
 import msgspec
 from django.utils import timezone
 
+from ingest.db.time_limit import TimeLimit
 from ingest.ordering.facts import Snapshot, Span
 from ingest.rehearsal.memory import Run
 from ingest.rehearsal.samples import History, Sample, Sent
 from ingest.streams import Policy, reading
 from ingest.values import exact_json
 from ingest.values.lifecycle import State
-from ingest.values.time_limit import TimeLimit
 
 MOST_STEPS = 10
 

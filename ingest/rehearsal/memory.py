@@ -9,12 +9,12 @@ from django.utils import timezone
 from ingest import ordering
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import StreamProjector
+from ingest.db.time_limit import TimeLimit
 from ingest.ordering.facts import Aggregate, Blockage, Event, Position, Verdict
 from ingest.rehearsal.samples import History, Sent
 from ingest.streams import Policy
 from ingest.values import exact_json
 from ingest.values.lifecycle import UNJUDGED, Outcome, Reason, State, Trigger
-from ingest.values.time_limit import TimeLimit
 
 _WAITING = (State.RETRYING, State.PARKED, State.DEAD)
 _NOT_WAITING = (UNJUDGED, Reason.VERSION_CONFLICT, Reason.VERSION_RESET, Reason.ARRIVED_AFTER_SKIP)

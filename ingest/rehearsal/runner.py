@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from random import Random
 
+from ingest.db.time_limit import TimeLimit
 from ingest.ordering.facts import Span
 from ingest.rehearsal import orders
 from ingest.rehearsal.memory import Run
@@ -12,7 +13,6 @@ from ingest.rehearsal.orders import Order
 from ingest.rehearsal.samples import History, Sample, Sent
 from ingest.streams import Policy
 from ingest.values import exact_json
-from ingest.values.time_limit import TimeLimit
 
 # The shortest histories that disagree are shrunk, and the best result is shown.
 _MOST_SHRUNK = 5

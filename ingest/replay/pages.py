@@ -10,12 +10,12 @@ from ingest.apply import folds, loader, queries
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import StreamProjector
 from ingest.db import sql
+from ingest.db.time_limit import TimeLimit
 from ingest.models import Replay, ReplayFailure
 from ingest.ordering.facts import Aggregate, Event
 from ingest.replay import skips
 from ingest.streams import Policy
 from ingest.values.lifecycle import Staleness, State
-from ingest.values.time_limit import TimeLimit
 from ingest.values.versions import encode
 
 START = ["", -1, ""]

@@ -12,12 +12,12 @@ from ingest.apply.claims import MAX_BYTES, Batch
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import BatchProjector
 from ingest.db import sql
+from ingest.db.time_limit import TimeLimit
 from ingest.ordering import partial
 from ingest.ordering.facts import Event, Position, Snapshot
 from ingest.retention import superseded
 from ingest.streams import Policy
 from ingest.values.lifecycle import Staleness, State
-from ingest.values.time_limit import TimeLimit
 from ingest.values.versions import encode
 
 _MOST_AT_ONCE = 4000

@@ -13,10 +13,10 @@ from ingest.apply.claims import Batch
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import BatchProjector
 from ingest.db import sql
+from ingest.db.time_limit import TimeLimit
 from ingest.ordering import partial
 from ingest.ordering.facts import Event, Failure, KeyPath, Projector
 from ingest.streams import Policy
-from ingest.values.time_limit import TimeLimit
 from ingest.values.versions import encode
 
 # How far beyond an aggregate's old events a sweep looks for those that hide them.

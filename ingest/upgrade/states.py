@@ -11,6 +11,7 @@ from ingest.apply.claims import Batch
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import StreamProjector
 from ingest.db import keepalive
+from ingest.db.time_limit import TimeLimit
 from ingest.destinations import outbox
 from ingest.erasure import traces
 from ingest.erasure.scrub import scrub
@@ -23,7 +24,6 @@ from ingest.store import erased, locks, moves
 from ingest.streams import Policy
 from ingest.values import exact_json
 from ingest.values.lifecycle import Outcome, State, Trigger
-from ingest.values.time_limit import TimeLimit
 
 _STEP, _PAGE = 100, 500
 # The stream's workers wait for about this long.

@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 
 from ingest.apply import batches, stream_projector
-from ingest.values.time_limit import Overran, TimeLimit
+from ingest.db.time_limit import Overran, TimeLimit
 from tests.support import projectors
 from tests.support.engine import HISTORY, LATEST, ONE_TRY, SEQUENCE, event
 

@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
+from ingest.db.time_limit import TimeLimit
 from ingest.rehearsal import orders, runner, samples
 from ingest.sources.files.exports import Message
-from ingest.values.time_limit import TimeLimit
 from tests.support.engine import BY_TIME, HISTORY, LATEST, ONE_TRY, SEQUENCE, TOTAL, event
 
 
