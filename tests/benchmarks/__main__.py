@@ -15,6 +15,7 @@ from tests.benchmarks import (
     grown,
     importing,
     latency,
+    migration,
     replay,
     singles,
     storage,
@@ -31,6 +32,7 @@ PARTS = {
     "import": importing.run,
     "replay": replay.run,
     "storage": storage.run,
+    "migration": migration.run,
 }
 
 parser = argparse.ArgumentParser(

@@ -135,7 +135,7 @@ class Site:
         return 1000 * seconds
 
     def redrive(self):
-        (self.service.folder / "mended").touch()
+        (self.service.folder / "fixed").touch()
         pids = {name: self.service.pids(command) for name, command in PROCESSES.items()}
         before, began = {name: megabytes(pids[name]) for name in pids}, time.monotonic()
         peaks = {name: [0] * 4 for name in pids}

@@ -14,13 +14,13 @@ STREAMS = {
     "ledger": 'ordering = "sequence"\ngap_timeout = "30d"',
     "orders": 'ordering = "sequence"\ngap_timeout = "30m"',
 }
-# Nothing is owed to it, so nothing is sent.
+# Nothing is pending for it, so nothing is sent.
 _BOOKS = 'stream = "ledger"\naggregates = ["acct_hot"]\nurl = "{url}"\nsecret_env = "SIGNING"'
 MODULE = """
 from pathlib import Path
 
 def project(state, event):
-    if event.data["currency"] != "EUR" and not Path(__file__).with_name("mended").exists():
+    if event.data["currency"] != "EUR" and not Path(__file__).with_name("fixed").exists():
         raise LookupError(f"no exchange rate for {event.data['currency']}")
     return event.data
 """
@@ -48,7 +48,8 @@ _VIEW = """
         FROM seed
     ) AS fields
 """
-_STATEMENTS = """
+# The tables that format 1 has in the same form.
+_EVENTS = """
     INSERT INTO ingest_event (
         id, stream, external_id, aggregate_id, epoch, version, type, deleted, fingerprint, size, received_at,
         processed_at, state, reason, error, failures
@@ -58,10 +59,25 @@ _STATEMENTS = """
         (reason = 'retries_exhausted')::int
     FROM arrival;
     SELECT setval('ingest_event_id_seq', max(id)) FROM seed;
-    INSERT INTO ingest_payload (stream, event_id, body, headers)
-    SELECT stream, id, convert_to(body, 'UTF8'), '{}' FROM arrival;
     INSERT INTO ingest_inboxentry (stream, external_id, variant, fingerprint, event_id, received_at)
     SELECT stream, external_id, '', fingerprint, id, at FROM arrival ORDER BY stream, external_id COLLATE "C";
+
+    INSERT INTO ingest_projection (
+        stream, generation, aggregate_id, epoch, version, revision, state, deleted, event_id, updated_at
+    )
+    SELECT stream, 1, aggregate_id, 0, version, revision, data::json, false, id, at FROM arrival JOIN (
+        SELECT max(id) AS id, count(*) AS revision FROM seed WHERE state = 'applied' GROUP BY stream, aggregate_id
+    ) AS latest USING (id);
+    INSERT INTO ingest_gap (stream, aggregate_id, state, epoch, first, last, opened_at, clock_started_at)
+    SELECT stream, aggregate_id, CASE state WHEN 'parked' THEN 'open' ELSE 'timed_out' END, 0, missing, missing, at, at
+    FROM (
+        SELECT *, CASE state WHEN 'parked' THEN '#02:26' ELSE '#01:1' END AS missing FROM arrival
+        WHERE state = 'parked' OR reason = 'gap_timeout'
+    ) AS waiting ORDER BY id;
+"""
+_THE_REST = """
+    INSERT INTO ingest_payload (stream, event_id, body, headers)
+    SELECT stream, id, convert_to(body, 'UTF8'), '{}' FROM arrival;
 
     INSERT INTO ingest_attempt (stream, event_id, outcome, trigger, at, duration_ms, detail, trace)
     SELECT stream, id, outcome, trigger, at,
@@ -80,19 +96,6 @@ _STATEMENTS = """
         UNION ALL
         SELECT id, stream, at + interval '30 minutes', 'deadline', reason, error FROM arrival WHERE stream = 'orders'
     ) AS attempts ORDER BY at;
-
-    INSERT INTO ingest_projection (
-        stream, generation, aggregate_id, epoch, version, revision, state, deleted, event_id, updated_at
-    )
-    SELECT stream, 1, aggregate_id, 0, version, revision, data::json, false, id, at FROM arrival JOIN (
-        SELECT max(id) AS id, count(*) AS revision FROM seed WHERE state = 'applied' GROUP BY stream, aggregate_id
-    ) AS latest USING (id);
-    INSERT INTO ingest_gap (stream, aggregate_id, state, epoch, first, last, opened_at, clock_started_at)
-    SELECT stream, aggregate_id, CASE state WHEN 'parked' THEN 'open' ELSE 'timed_out' END, 0, missing, missing, at, at
-    FROM (
-        SELECT *, CASE state WHEN 'parked' THEN '#02:26' ELSE '#01:1' END AS missing FROM arrival
-        WHERE state = 'parked' OR reason = 'gap_timeout'
-    ) AS waiting ORDER BY id;
 
     INSERT INTO ingest_delivery (
         destination, stream, aggregate_id, sends_state, event_id, external_id, revision, version, snapshot, deleted,
@@ -113,8 +116,7 @@ _STATEMENTS = """
         UNION ALL SELECT stream, 'received', at FROM arrival WHERE state = 'stale'
         UNION ALL SELECT stream, outcome, at FROM ingest_attempt_log
         UNION ALL SELECT stream, unnest(ARRAY['delivered@books', 'state:delivered@books']), owed_at FROM ingest_delivery
-    ) AS changes GROUP BY 1, 2, 3;
-    DROP VIEW arrival
+    ) AS changes GROUP BY 1, 2, 3
 """
 
 
@@ -150,7 +152,7 @@ def body(aggregate, version, currency):
     return json.dumps(event | {"data": {"n": version, "currency": currency}}, separators=(",", ":")).encode()
 
 
-def load(connection, blocks):
+def load(connection, blocks, the_rest=_THE_REST):
     """Into empty tables. Causes, alerts and totals are left to the clock, which makes them from these rows."""
     with connection.transaction(), connection.cursor() as cursor:
         cursor.execute(f"SET LOCAL work_mem = '256MB'; {_SEED}")
@@ -159,4 +161,4 @@ def load(connection, blocks):
             for id, (stream, aggregate, version, state, currency) in enumerate(arrivals(blocks), start=1):
                 content = (aggregate, 0, version, "changed", False, None, {"n": version, "currency": currency})
                 copy.write_row((id, stream, aggregate, version, state, currency, digest(exact_json.canonical(content))))
-        cursor.execute(f"ANALYZE seed; {_VIEW.format(total=blocks * BLOCK)}; {_STATEMENTS}")
+        cursor.execute(f"ANALYZE seed; {_VIEW.format(total=blocks * BLOCK)}; {_EVENTS} {the_rest}; DROP VIEW arrival")
