@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from pathlib import Path
 
 from django.db import connection
 from psycopg import pq
@@ -16,13 +15,15 @@ _SECRETS = {"password": "PGPASSWORD"}
 
 def program(name: str) -> str:
     major = connection.pg_version // 10000  # type: ignore[attr-defined]
-    folders = [*programs.finished("postgresql*"), *(f for p in programs.POSTGRES_PLACES for f in Path("/").glob(p))]
-    for found in filter(None, (shutil.which(name, path=folder) for folder in [*folders, None])):
+    for found in filter(None, (shutil.which(name, path=folder) for folder in [*programs.postgres_folders(), None])):
         if re.search(rf"\) {major}\D", programs.output(found, "--version")):
             return found
     if folder := programs.installed_postgres().get(major):
         return str(folder / name)
-    raise SetupError(f"This needs {name} of PostgreSQL {major}. Install it: sudo apt install postgresql-client-{major}")
+    raise SetupError(
+        f"This needs {name} of PostgreSQL {major}. "
+        f"Install it: sudo apt install postgresql-client-{major}, or brew install postgresql@{major}"
+    )
 
 
 def aimed(name: str) -> tuple[list[str], dict[str, str]]:

@@ -17,14 +17,14 @@ from ingest.values import durations
 from ingest.values.lifecycle import UNJUDGED, GapState
 from ingest.values.versions import Version, decode
 
-# How far into one aggregate's line a report looks.
+# How many of one aggregate's parked events a report looks at.
 MOST_PARKED = 1000
 _MID_HISTORY = 20
 
 _GAPS = sql.Rows("wanted", "id int8, stream text, aggregate_id text, is_held bool")
 _OF_GAP = "stream = wanted.stream AND aggregate_id = wanted.aggregate_id"
 _DETAILS = f"""
-    SELECT wanted.id, now.epoch, now.version, unjudged.*, line.*, given_up.* FROM {_GAPS}
+    SELECT wanted.id, now.epoch, now.version, unjudged.*, parked.*, given_up.* FROM {_GAPS}
     LEFT JOIN LATERAL (
         SELECT epoch, version FROM ingest_projection
         WHERE {_OF_GAP} AND generation = (SELECT generation FROM ingest_stream WHERE name = wanted.stream) LIMIT 1
@@ -34,7 +34,7 @@ _DETAILS = f"""
             WHERE {_OF_GAP} AND (epoch, version) > (coalesce(now.epoch, -1), coalesce(now.version, '')) AND {IS_WAITING}
             ORDER BY epoch, version LIMIT {MOST_PARKED + 1}
         ) AS first
-    ) AS line, LATERAL (
+    ) AS parked, LATERAL (
         SELECT array_agg(epoch), array_agg(first), array_agg(last) FROM ingest_operatordecision
         WHERE {_OF_GAP} AND kind = 'give_up' AND (epoch, last) > (coalesce(now.epoch, -1), coalesce(now.version, ''))
     ) AS given_up, LATERAL (
@@ -57,7 +57,7 @@ class GapReport:
     # Those held behind a reset. Their epoch is not known, so they have no place among the others.
     unjudged: int
     waiting_count: int
-    # The line goes on beyond what this report covers.
+    # More events are parked than this report covers.
     more: bool
     # None while the aggregate is held.
     deadline: datetime | None
@@ -91,16 +91,16 @@ def describe(gaps: Iterable[Gap]) -> list[GapReport]:
 def _report(
     gap: Gap, policy: dict[str, Any], epoch: int | None, version: str | None, unjudged: int, *arrays: Any
 ) -> GapReport:
-    line = [((e, decode(v)), waits) for e, v, waits in zip(*(array or () for array in arrays[:3]), strict=True)]
+    parked = [((e, decode(v)), waits) for e, v, waits in zip(*(array or () for array in arrays[:3]), strict=True)]
     # Under `latest` only a reset holds, and no version is waited for.
-    line = line if policy["ordering"] == "sequence" else []
+    parked = parked if policy["ordering"] == "sequence" else []
     given_up = [Span(e, decode(a), decode(b)) for e, a, b in zip(*(array or () for array in arrays[3:]), strict=True)]
     after = None if epoch is None else (epoch, decode(version))
     holes: list[Span] = []
-    for position, _ in line[:MOST_PARKED]:
+    for position, _ in parked[:MOST_PARKED]:
         holes += spans.missing_between(after, position, policy["first_version"], given_up)
         after = position
-    waiting = [position for position, waits in line[:MOST_PARKED] if waits]
+    waiting = [position for position, waits in parked[:MOST_PARKED] if waits]
     return GapReport(
         gap=gap,
         current=decode(version),
@@ -109,6 +109,6 @@ def _report(
         waiting=spans.runs(waiting),
         unjudged=min(unjudged, MOST_PARKED),
         waiting_count=len(waiting) + min(unjudged, MOST_PARKED),
-        more=max(len(line), unjudged) > MOST_PARKED,
+        more=max(len(parked), unjudged) > MOST_PARKED,
         deadline=None if gap.epoch is None else gap.clock_started_at + durations.parse(policy["gap_timeout"]),
     )

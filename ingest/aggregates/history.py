@@ -89,8 +89,8 @@ class History:
         rows = Delivery.objects.defer("snapshot")
         found = set(rows.filter(Q(sends_state=True, **self._of) | Q(sends_state=False, event__in=events)))
         for destination in policy.destinations if policy else ():
-            lane = rows.filter(destination=destination.name, aggregate_id=self.id)
-            found.update(lane.filter(state__in=outbox.UNFINISHED).order_by("id")[:1])
+            deliveries = rows.filter(destination=destination.name, aggregate_id=self.id)
+            found.update(deliveries.filter(state__in=outbox.UNFINISHED).order_by("id")[:1])
         return sorted(found, key=lambda delivery: -delivery.pk)
 
     def _above(self, where: Position | None, limit: int) -> list[int]:

@@ -17,7 +17,7 @@ _RANGES_SEARCHED = 5
 
 _WANTED = sql.Rows("wanted", "gap_id int8, stream text, aggregate_id text, epoch int8, first text, last text")
 _OF_GAP = "stream = wanted.stream AND aggregate_id = wanted.aggregate_id"
-# Invalid events and unclaimed ids are no part of a line, so their versions count as missing.
+# Invalid events and unclaimed ids cannot be applied, so their versions count as missing.
 _UNUSABLE = f"""
     SELECT gap_id, found.* FROM {_WANTED}, LATERAL (
         SELECT id, version FROM ingest_event
@@ -36,11 +36,11 @@ _CURRENT = f"""
 """
 _STARTS = sql.Rows("wanted", "id int8, stream text, aggregate_id text, epoch int8, version text")
 _PARKED = f"""
-    SELECT wanted.id, line.* FROM {_STARTS}, LATERAL (
+    SELECT wanted.id, parked.* FROM {_STARTS}, LATERAL (
         SELECT epoch, version FROM ingest_event
         WHERE {_OF_GAP} AND (epoch, version) > (wanted.epoch, wanted.version) AND {IS_WAITING}
         ORDER BY epoch, version LIMIT {STEP}
-    ) AS line ORDER BY 1, 2, 3
+    ) AS parked ORDER BY 1, 2, 3
 """
 
 

@@ -13,6 +13,7 @@ from django.db.models import Q, QuerySet
 
 from ingest.aggregates import gaps
 from ingest.aggregates.history import History, position
+from ingest.deadletters import reasons
 from ingest.models import Baseline, Event, Gap, OperatorDecision, Projection, RemovedEvent, Task
 from ingest.ordering import spans
 from ingest.ordering.facts import Position, Span
@@ -24,10 +25,7 @@ MOST_SPANS = 100
 
 _UNSETTLED = (State.RETRYING, State.PARKED, State.DEAD)
 # An event with one of these reasons has lost its claim to a version, or never had one.
-_NO_CLAIM = (
-    *(Staleness.REPEAT, Staleness.REPLACED, Staleness.LOST_TIE),
-    *(Reason.VERSION_CONFLICT, Reason.VERSION_RESET, Reason.ID_CONFLICT),
-)
+_NO_CLAIM = (Staleness.REPEAT, Staleness.REPLACED, Staleness.LOST_TIE, *reasons.IS_CONTESTED)
 
 
 class Condition(StrEnum):
@@ -183,7 +181,7 @@ def _withdrawn(history: History, events: QuerySet[Event], floor: Position | None
 
 
 def _present(history: History, wanted: list[Span], floor: Position | None) -> list[Span]:
-    """The versions of these spans that count now, or are in line to."""
+    """The versions of these spans that count now, or will once they are applied."""
     within = reduce(or_, (Q(epoch=span.epoch, version__range=span[1:]) for span in wanted))
     stored = history.events.filter(within, Q(state=State.APPLIED) | Q(state=State.PARKED, reason=""))
     removed = _removed(history).filter(within, fingerprint__isnull=False)

@@ -25,7 +25,8 @@ logger = logging.getLogger(__name__)
 
 # SQLSTATE classes that the content of a write can cause: bad data, a constraint, a limit, a trigger's RAISE.
 _CAUSED_BY_CONTENT = ("22", "23", "54", "P0")
-_DEADLOCK = "40"
+# A deadlock, or an event that moved to another partition while the write waited for it.
+_CONFLICT = "40"
 # Events a second above which they are left to gather, unless a batch has this many already.
 _BUSY, _WORTH_A_BATCH = 300, 500
 
@@ -64,7 +65,7 @@ def run_next(policy: Policy) -> int:
             leases.blame(policy, batch.lease_pk, f"PostgreSQL refused the write: {cause}")
         else:
             leases.end(batch.lease_pk)
-            if kind != _DEADLOCK:
+            if kind != _CONFLICT:
                 raise
     except Exception as error:
         what = f"A batch of {policy.name} failed, and is tried again in parts"

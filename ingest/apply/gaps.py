@@ -1,4 +1,4 @@
-"""Brings the gap rows, and the events behind them, into line with what a batch decided."""
+"""Opens, updates and closes gaps as a batch decided, and moves the events that are parked behind them."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -30,7 +30,7 @@ _OPEN = f"""
         WHERE stream = %(stream)s AND aggregate_id = wanted.aggregate_id AND state IN ('retrying', 'parked', 'dead')
           AND reason IN ('', 'gap_timeout', 'unjudged') ORDER BY epoch, version OFFSET 0
         ) AS waiting
-    ) AS line
+    ) AS oldest
 """
 _UPDATE = f"""
     UPDATE ingest_gap AS gap

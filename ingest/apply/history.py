@@ -1,4 +1,4 @@
-"""An aggregate's finished events, a page at a time, for a refold."""
+"""An aggregate's finished events, a page at a time, for a rebuild."""
 
 from collections.abc import Iterator
 

@@ -184,7 +184,7 @@ class Loaded:
             self.gaps[id] = StoredGap(gap_pk, clock_started_at)
 
     def _load_parked(self) -> None:
-        """A line that cannot move is loaded only as far as its first event, so parked events cost nothing."""
+        """Where the gap cannot close, only the first parked event is loaded, so the others cost nothing."""
         asked = {task.aggregate_id for task in self.batch.tasks if task.trigger != Trigger.FIRST}
         movers = asked | {id for id, aggregate in self.aggregates.items() if _may_move(aggregate)}
         longest = min(MOST_PARKED, _ALL_PARKED // max(len(movers), 1))

@@ -138,7 +138,7 @@ class BatchProjector(StreamProjector):
 
     def project(self, state: bytes | None, event: Event, below: Sequence[Event] = ()) -> bytes:
         now = time.monotonic()
-        # A refold can outlast the lease that its batch began with.
+        # A rebuild can outlast the lease that its batch began with.
         if now - self._renewed > _RENEW_EVERY_SECONDS:
             leases.renew(self._batch)
             self._renewed = now

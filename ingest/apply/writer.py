@@ -43,11 +43,11 @@ _MARK_TIES = f"""
     WHERE stream = %(stream)s AND generation = %(generation)s AND p.aggregate_id = tie.aggregate_id
       AND p.aggregate_id = ANY (%(tie_aggregate_id)b::text[])
 """
-_SEQUELS = sql.Rows("sequel", "aggregate_id text, event_id int8, size int4, batch_limit int4")
+_FOLLOW_UPS = sql.Rows("follow_up", "aggregate_id text, event_id int8, size int4, batch_limit int4")
 _FINISH = f"""
     WITH done AS (DELETE FROM ingest_task WHERE id = ANY (%(done)b::int8[]))
-    INSERT INTO ingest_task (stream, trigger, {_SEQUELS.columns})
-    SELECT %(stream)s, '{Trigger.RELEASE}', * FROM {_SEQUELS}
+    INSERT INTO ingest_task (stream, trigger, {_FOLLOW_UPS.columns})
+    SELECT %(stream)s, '{Trigger.RELEASE}', * FROM {_FOLLOW_UPS}
 """
 
 
@@ -112,11 +112,11 @@ def _fill_outbox(policy: Policy, decisions: list[Decision], now: datetime) -> No
 def _finish_tasks(batch: Batch, decisions: list[Decision]) -> None:
     postponed = {event.pk for decision in decisions for event in decision.postponed}
     done = [task.id for task in batch.tasks if task.event_pk not in postponed]
-    # A batch that was narrowed after a crash widens again step by step, or a long line would crash it at every event.
+    # After a crash, batches grow back step by step. At full size, many parked events could crash them again and again.
     limit = 2 * batch.limit if 2 * batch.limit < MAX_EVENTS else None
-    sequels = [
+    follow_ups = [
         (decision.aggregate.id, *((event.pk, event.size) if (event := decision.resume_with) else (None, 0)), limit)
         for decision in decisions
         if decision.unfinished
     ]
-    sql.run(_FINISH, {"stream": batch.policy.name, "done": sql.Array("int8", done)} | _SEQUELS(sequels))
+    sql.run(_FINISH, {"stream": batch.policy.name, "done": sql.Array("int8", done)} | _FOLLOW_UPS(follow_ups))

@@ -87,7 +87,7 @@ _WRITE = f"""
     ), attempts AS (
         INSERT INTO ingest_attempt (stream, at, trigger, event_id, outcome, detail)
         SELECT %(stream)s, %(now)s, '{Trigger.FIRST}', * FROM ended WHERE event_id <> 0
-    ), tallies AS (
+    ), deltas AS (
         INSERT INTO ingest_counterdelta (stream, at, name, amount) SELECT %(stream)s, %(now)s, name, count(*) FROM (
             SELECT '{counts.RECEIVED}' FROM met WHERE rival IS NULL
             UNION ALL SELECT %(source)s::text WHERE %(source)s::text <> ''

@@ -55,7 +55,7 @@ def step() -> bool:
     except Exception as error:
         if outages.is_away(error):
             raise
-        # Or it would stay first in line, and stop every other.
+        # Otherwise it would stay first in the queue, and block every other operation.
         safe_errors.log(logger, f"Operation {operation.pk} failed", error)
         Operation.objects.filter(pk=operation.pk).update(due_at=None)
         Operation.objects.filter(pk=operation.pk, status=Status.RUNNING).update(status=Status.PAUSED, step_failed=True)
@@ -143,8 +143,8 @@ def _check(operation: Operation, now: datetime) -> datetime | None:
 
 def _endings(pks: list[int]) -> dict[int, str]:
     found: dict[int, str] = dict(Event.objects.filter(pk__in=pks).values_list("pk", "state"))
-    owed = Delivery.objects.filter(pk__in=pks).annotate(blocked=Exists(outbox.dead_ahead()))
-    for pk, state, due_at, blocked in owed.values_list("pk", "state", "due_at", "blocked"):
+    deliveries = Delivery.objects.filter(pk__in=pks).annotate(blocked=Exists(outbox.dead_ahead()))
+    for pk, state, due_at, blocked in deliveries.values_list("pk", "state", "due_at", "blocked"):
         found[pk] = Ending.HELD if state in _UNDECIDED and due_at is None and blocked else state
     return found
 

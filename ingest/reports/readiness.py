@@ -108,7 +108,7 @@ def _obstacles(policy: Policy, measures: Measures, totals: Counter[str]) -> Iter
     if measures.invalid:
         yield f"{measures.invalid:,} of the latest {measures.events:,} events cannot be read. Check the fields."
     if dead := totals[State.DEAD]:
-        yield f"It has dead letters ({dead:,}). Mend their cause, then redrive or discard them."
+        yield f"It has dead letters ({dead:,}). Fix their cause, then redrive or discard them."
     if retrying := totals[State.RETRYING]:
         yield f"Events are failing in the projector ({retrying:,})."
     if policy.has_ties and Projection.objects.live(policy.name).filter(tied=True).exists():
@@ -126,8 +126,8 @@ def _gap_obstacles(policy: Policy, gaps: Gaps, longest: timedelta) -> Iterator[s
 def _gaps(stream: str) -> Gaps:
     closed = [wait for (wait,) in sql.run(_WAITS, {"stream": stream})]
     waits = sorted(max(wait, timedelta()) for wait in closed if wait is not None)
-    standing = Gap.objects.filter(stream=stream, closed_at=None).order_by("aggregate_id")
-    states = Counter(standing.values_list("state", flat=True)[:MOST_GAPS])
+    unclosed = Gap.objects.filter(stream=stream, closed_at=None).order_by("aggregate_id")
+    states = Counter(unclosed.values_list("state", flat=True)[:MOST_GAPS])
     return Gaps(waits, len(closed) - len(waits), states[GapState.OPEN], states[GapState.TIMED_OUT])
 
 

@@ -1,4 +1,4 @@
-"""Exact counts. Every write appends tallies in its own transaction, and the clock folds them into totals."""
+"""Exact counts. Every write appends counter deltas in its own transaction, and a periodic task adds them up."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _SOURCE = "source:"
 HTTP, DIRECT = _SOURCE + "http", _SOURCE + "direct"
 _HAS_MINUTES = f"NOT starts_with(name, '{_IN_STATE}') AND NOT starts_with(name, '{_SOURCE}')"
 
-DELTAS = sql.Rows("tally", "name text, amount int8")
+DELTAS = sql.Rows("delta", "name text, amount int8")
 # For a WITH clause of the statement whose writes it counts.
 APPEND = f"""
     INSERT INTO ingest_counterdelta (stream, at, name, amount)
