@@ -60,4 +60,4 @@ def test_story_is_true_and_ctrl_c_leaves_nothing(make_service, tmp_path):
     assert list(scratch.iterdir()) == []
     assert (demo.folder / "streams.toml").read_text() == "the user's own file"
     assert not (demo.folder / "data").exists()
-    assert "Traceback" not in demo.log
+    assert demo.errors == []

@@ -83,4 +83,4 @@ def test_reload_and_shutdown_refuse_no_request(make_service):
         late.request("POST", "/in/plans", json.dumps(event("late", 1)), {"Authorization": f"Bearer {TOKEN}"})
         assert json.load(late.getresponse())["accepted"] == 1
     assert service.process.wait(60) == 0
-    assert "Traceback" not in service.log
+    assert [line for line in service.errors if "Not reloaded" not in line] == []

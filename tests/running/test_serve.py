@@ -37,7 +37,7 @@ def test_first_start_serves_and_sigterm_stops_everything(make_service):
     assert set(servers) <= set(started), "another command stopped the servers that it shared"
     assert service.stop() == 0
     assert still_running(started) == {}
-    assert "Traceback" not in service.log
+    assert service.errors == []
 
 
 @pytest.mark.slow
@@ -79,8 +79,8 @@ def test_whatever_dies_is_replaced_under_the_streams_file_that_was_validated(mak
 def test_events_apply_without_redis(make_service, url):
     service = make_service(STREAMS, env={"REDIS_URL": url}).start()
     applies(service, 1)
-    assert service.pids("work apply") == []
-    assert "Traceback" not in service.log
+    assert len(service.pids("work apply")) == 2
+    assert service.errors == []
 
 
 def test_events_apply_while_redis_is_frozen(make_service):
