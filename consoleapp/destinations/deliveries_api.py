@@ -20,13 +20,13 @@ def get_delivery(request: HttpRequest, id: int) -> dict[str, Any]:
 
 @router.get("/{int:id}/message")
 def get_message(request: HttpRequest, id: int) -> HttpResponse:
-    """The body as it would be sent now."""
+    """The body as it would be sent now. Once an event is delivered its `state` is null, and a `note` says why."""
     mask = Mask.of(request, _delivery(id).stream)
     [message] = messages.load(configuration().streams, [id])
     return download(mask.message(message.body))
 
 
 def _delivery(pk: int) -> Delivery:
-    if (delivery := Delivery.objects.defer("snapshot").filter(pk=pk).first()) is None:
+    if (delivery := Delivery.objects.filter(pk=pk).first()) is None:
         raise Http404("There is no such delivery.")
     return delivery

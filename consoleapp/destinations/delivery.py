@@ -61,7 +61,7 @@ def resend(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def find(pk: int) -> Delivery:
-    return get_object_or_404(Delivery.objects.defer("snapshot"), pk=pk)
+    return get_object_or_404(Delivery.objects, pk=pk)
 
 
 def standing(delivery: Delivery) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def standing(delivery: Delivery) -> dict[str, Any]:
     if in_order and delivery.state == DeliveryState.PENDING:
         same_aggregate = Delivery.objects.filter(destination=delivery.destination, aggregate_id=delivery.aggregate_id)
         earlier = same_aggregate.filter(pk__lt=delivery.pk, state__in=[*UNSENT, DeliveryState.DEAD], given_up=False)
-        context["ahead"] = earlier.defer("snapshot").order_by("pk").first()
+        context["ahead"] = earlier.order_by("pk").first()
     if delivery.state == DeliveryState.DEAD:
         context |= {"redrive": sentences.of_redrive(delivery), "discard": sentences.of_discard(delivery, in_order)}
     return context

@@ -37,7 +37,7 @@ def destination(screen: Screen, name: str) -> HttpResponse:
     mask, recent = Mask.of(screen.request, report.row.stream), list(_attempts(name)[:_SHOWN])
     failure = reports.cause(report, now)
     _hide(mask, [*recent, failure] if failure else recent)
-    unsent = Delivery.objects.filter(destination=name, state__in=UNSENT).defer("snapshot")
+    unsent = Delivery.objects.filter(destination=name, state__in=UNSENT)
     for delivery in (backlog := list(unsent.order_by("owed_at")[:_SHOWN])):
         delivery.error = mask.text(delivery.error)
     return screen.show(
@@ -127,7 +127,7 @@ def _subject(screen: Screen, name: str) -> dict[str, Any]:
 
 
 def _attempts(name: str) -> QuerySet[DeliveryAttempt]:
-    return reports.recent_attempts(name).select_related("delivery").defer("delivery__snapshot", "delivery__error")
+    return reports.recent_attempts(name).select_related("delivery").defer("delivery__error")
 
 
 def _hide(mask: Mask, attempts: Sequence[DeliveryAttempt]) -> None:

@@ -84,7 +84,7 @@ def send_test(name: str, actor: str, note: str = "") -> DeliveryAttempt:
         result = transports.send(impatient, message).result()
     facts = {key: getattr(result, key) for key in ("outcome", "duration_ms", "status", "detail", "response")}
     return DeliveryAttempt.objects.create(
-        destination=name, revision=0, trigger=message.trigger, at=timezone.now(), **facts
+        stream=destination.stream, destination=name, revision=0, trigger=message.trigger, at=timezone.now(), **facts
     )
 
 

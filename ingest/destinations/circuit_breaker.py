@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from ingest.db import sql, timers
+from ingest.db import sql
 from ingest.destinations.messages import Result
 from ingest.models import Destination
 from ingest.streams.config.destination import DestinationPolicy
@@ -23,15 +23,20 @@ _CHANGING = (
     "resend_from",
     "digest",
 )
-_LOCK = f"SELECT {', '.join(_CHANGING)} FROM ingest_destination WHERE name = %(name)s FOR UPDATE"
+# The outer query reads the clock only once the lock has been granted.
+_LOCK = f"""
+    SELECT clock_timestamp(), *
+    FROM (SELECT {", ".join(_CHANGING)} FROM ingest_destination WHERE name = %(name)s FOR UPDATE) AS locked
+"""
 
 
 class CircuitBreaker:
     """Holds the lock on the destination's row until the transaction ends. `save` writes what has changed."""
 
     def __init__(self, policy: DestinationPolicy) -> None:
-        [values] = sql.run(_LOCK, {"name": policy.name})
-        self.policy, self.now = policy, timers.now()
+        [(now, *values)] = sql.run(_LOCK, {"name": policy.name})
+        self.policy = policy
+        self.now: datetime = now
         self._found = dict(zip(_CHANGING, values, strict=True))
         self.row = Destination(name=policy.name, **self._found)
 

@@ -1,8 +1,8 @@
 """Picks the deliveries that may start now. The caller holds the destination's lock.
 
-Apply makes every delivery due at once. A claim that finds one behind another of its aggregate puts it to
-sleep, and each result wakes the next. Both happen under the lock, so no wake-up is lost, and a held
-delivery costs nothing.
+A delivery behind another of its aggregate is asleep: it has no due time, so claims do not see it. Each result
+wakes the next. Apply leaves the first of each aggregate in its batch due, and a claim puts that one to sleep if
+need be. Claims and results both hold the lock, so no wake-up is lost.
 """
 
 import secrets
@@ -20,39 +20,47 @@ from ingest.values.delivery import LEASE, DeliveryOutcome, DeliveryTrigger
 
 _LOOK_AHEAD = 1000
 
+# For a query on ingest_destination: when a delivery is next due, or a lease next runs out. Each has its own index.
+FIRST_DUE = """least(
+    (SELECT min(due_at) FROM ingest_delivery WHERE destination = name AND token IS NULL),
+    (SELECT min(due_at) FROM ingest_delivery WHERE destination = name AND token IS NOT NULL)
+)"""
+
 _UNFINISHED = "state IN ('pending', 'retrying', 'dead')"
-_IN_FLIGHT = """
-    SELECT aggregate_id FROM ingest_delivery
-    WHERE destination = %(name)s AND token IS NOT NULL AND due_at + '0s' > %(now)s
-"""
+_IN_FLIGHT = "SELECT id, aggregate_id, due_at FROM ingest_delivery WHERE destination = %(name)s AND token IS NOT NULL"
 _CANDIDATE = f"""
-    SELECT id, aggregate_id, token IS NOT NULL, %(ordered)s AND aggregate_id <> '' AND (
+    SELECT id, aggregate_id, %(ordered)s AND aggregate_id <> '' AND (
         SELECT true FROM ingest_delivery
         WHERE destination = d.destination AND aggregate_id = d.aggregate_id AND id < d.id AND {_UNFINISHED}
           AND NOT given_up
         ORDER BY destination, aggregate_id, id LIMIT 1
     ) IS NOT NULL
-    FROM ingest_delivery AS d WHERE destination = %(name)s
+    FROM ingest_delivery AS d WHERE destination = %(name)s AND token IS NULL
 """
 # A row that apply has locked is a state delivery that is changing. The next claim gets it.
 _DUE = f"{_CANDIDATE} AND due_at <= %(now)s ORDER BY due_at, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED"
 _NEXT_AGGREGATES = f"""
-    {_CANDIDATE} AND {_UNFINISHED} AND aggregate_id >= %(start)s
-      AND due_at IS NOT NULL AND (token IS NULL OR due_at <= %(now)s)
-    -- Events with no aggregate share the empty id, and take turns by when they were last tried.
+    {_CANDIDATE} AND {_UNFINISHED} AND aggregate_id >= %(start)s AND due_at IS NOT NULL
+    -- Events with no aggregate share the empty id, so the one tried longest ago goes first.
     ORDER BY aggregate_id, processed_at NULLS FIRST, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
 """
 _NEWEST = f"""
-    {_CANDIDATE} AND state = 'pending' AND owed_at > %(paused_at)s AND due_at IS NOT NULL AND token IS NULL
+    {_CANDIDATE} AND state = 'pending' AND owed_at > %(paused_at)s AND due_at IS NOT NULL
     ORDER BY owed_at DESC, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
 """
-_SLEEP = "UPDATE ingest_delivery SET due_at = NULL, token = NULL WHERE id = ANY (%(ids)b::int8[])"
+_SLEEP = "UPDATE ingest_delivery SET due_at = NULL WHERE id = ANY (%(ids)b::int8[])"
 _LEASE = "UPDATE ingest_delivery SET due_at = %(until)s, token = %(token)s WHERE id = ANY (%(ids)b::int8[])"
-_LOST = f"""
-    INSERT INTO ingest_deliveryattempt (delivery_id, destination, revision, outcome, trigger, at, detail)
-    SELECT id, destination, revision, '{DeliveryOutcome.TIMEOUT}', trigger, %(now)s,
+_RELEASE = f"""
+    WITH lost AS (
+        UPDATE ingest_delivery SET token = NULL WHERE id = ANY (ARRAY(
+            SELECT id FROM ingest_delivery
+            WHERE id = ANY (%(ids)b::int8[]) AND due_at <= %(now)s FOR UPDATE SKIP LOCKED
+        )) RETURNING id, stream, destination, revision, trigger
+    )
+    INSERT INTO ingest_deliveryattempt (delivery_id, stream, destination, revision, trigger, outcome, at, detail)
+    SELECT *, '{DeliveryOutcome.TIMEOUT}', %(now)s,
            'The worker was lost before it recorded an answer. This costs no retry.'
-    FROM ingest_delivery WHERE id = ANY (%(ids)b::int8[])
+    FROM lost RETURNING 1
 """
 _ORIGINS = sql.Rows("seen", "id int8, origin json")
 _KEEP_ORIGINS = f"""
@@ -63,14 +71,14 @@ _HELD = sql.Rows("held", "id int8, token int8")
 _RENEW = f"""
     UPDATE ingest_delivery SET due_at = %(until)s WHERE id = ANY (ARRAY(
         SELECT d.id FROM ingest_delivery AS d JOIN {_HELD} ON d.id = held.id AND d.token = held.token
-        WHERE d.id = ANY (%(held_id)b::int8[]) AND due_at + '0s' > %(now)s FOR UPDATE OF d SKIP LOCKED
+        WHERE d.id = ANY (%(held_id)b::int8[]) AND due_at > %(now)s FOR UPDATE OF d SKIP LOCKED
     ))
 """
 _WAKE_NEXT = f"""
     UPDATE ingest_delivery SET due_at = %(now)s WHERE id = ANY (ARRAY(
-        SELECT next.id FROM unnest(%(lanes)b::text[]) AS lane, LATERAL (
+        SELECT next.id FROM unnest(%(aggregate_ids)b::text[]) AS aggregate, LATERAL (
             SELECT id FROM ingest_delivery
-            WHERE destination = %(name)s AND aggregate_id = lane AND {_UNFINISHED}
+            WHERE destination = %(name)s AND aggregate_id = aggregate AND {_UNFINISHED}
               AND state <> 'dead' AND due_at IS NULL
             ORDER BY destination, aggregate_id, id LIMIT 1
         ) AS next
@@ -83,7 +91,7 @@ def claim(breaker: CircuitBreaker, policies: Mapping[str, Policy]) -> list[Messa
     if not (room := breaker.allowance()):
         return []
     params = {"name": destination.name, "now": now, "ordered": policies[destination.stream].ordering == "sequence"}
-    in_flight = [id for (id,) in sql.run(_IN_FLIGHT, params)]
+    in_flight = _in_flight(breaker)
     if (room := min(room, destination.concurrency - len(in_flight))) <= 0:
         return []
     busy = set(in_flight)
@@ -107,29 +115,28 @@ def claim(breaker: CircuitBreaker, policies: Mapping[str, Policy]) -> list[Messa
     return claimed
 
 
+def _in_flight(breaker: CircuitBreaker) -> list[str]:
+    """The aggregate of each delivery that is being sent. Those whose lease has run out become due again."""
+    name, now = breaker.policy.name, breaker.now
+    leased = sql.run(_IN_FLIGHT, {"name": name})
+    if expired := [pk for pk, _, until in leased if until <= now]:
+        lost = len(sql.run(_RELEASE, {"ids": sql.Array("int8", expired), "now": now}))
+        counts.add(breaker.policy.stream, {counts.at(DeliveryOutcome.TIMEOUT, name): lost}, now)
+    return [aggregate_id for _, aggregate_id, until in leased if until > now]
+
+
 def _take(breaker: CircuitBreaker, candidates: list[Any], busy: set[str], room: int, token: int) -> list[int]:
     taken: list[int] = []
-    asleep, lost = [], []
-    for pk, aggregate_id, was_in_flight, is_behind in candidates:
+    asleep = []
+    for pk, aggregate_id, is_behind in candidates:
         if is_behind or (aggregate_id and aggregate_id in busy):
             asleep.append(pk)
         elif len(taken) < room:
             taken.append(pk)
             busy.add(aggregate_id)
-        else:
-            continue
-        if was_in_flight:
-            lost.append(pk)
-    for statement, pks in ((_LOST, lost), (_SLEEP, asleep), (_LEASE, taken)):
+    for statement, pks in ((_SLEEP, asleep), (_LEASE, taken)):
         if pks:
-            sql.run(
-                statement,
-                {"ids": sql.Array("int8", pks), "now": breaker.now, "until": breaker.now + LEASE, "token": token},
-            )
-    if lost:
-        counts.add(
-            breaker.policy.stream, {counts.at(DeliveryOutcome.TIMEOUT, breaker.policy.name): len(lost)}, breaker.now
-        )
+            sql.run(statement, {"ids": sql.Array("int8", pks), "until": breaker.now + LEASE, "token": token})
     return taken
 
 
@@ -148,7 +155,7 @@ def _probe_candidates(breaker: CircuitBreaker, params: dict[str, Any]) -> list[A
 
 
 def _first_free(candidates: list[Any]) -> str | None:
-    return next((aggregate_id for _, aggregate_id, _, is_behind in candidates if not is_behind), None)
+    return next((aggregate_id for _, aggregate_id, is_behind in candidates if not is_behind), None)
 
 
 def renew(held: Sequence[Message], now: datetime, term: timedelta = LEASE) -> None:
@@ -156,9 +163,9 @@ def renew(held: Sequence[Message], now: datetime, term: timedelta = LEASE) -> No
 
 
 def wake_next(destination: str, aggregate_ids: set[str], now: datetime) -> None:
-    if lanes := [id for id in aggregate_ids if id]:
-        sql.run(_WAKE_NEXT, {"name": destination, "now": now, "lanes": sql.Array("text", lanes)})
+    if ids := [id for id in aggregate_ids if id]:
+        sql.run(_WAKE_NEXT, {"name": destination, "now": now, "aggregate_ids": sql.Array("text", ids)})
 
 
 def is_any_in_flight(names: Iterable[str], now: datetime) -> bool:
-    return any(sql.run(f"{_IN_FLIGHT} LIMIT 1", {"name": name, "now": now}) for name in names)
+    return any(sql.run(f"{_IN_FLIGHT} AND due_at > %(now)s LIMIT 1", {"name": name, "now": now}) for name in names)

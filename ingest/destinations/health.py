@@ -107,15 +107,13 @@ def lacks_state(policy: DestinationPolicy) -> bool:
 def of_event(event: Event) -> QuerySet[Delivery]:
     """The event's own deliveries, and those of its aggregate's state."""
     of_state = Q(sends_state=True, stream=event.stream, aggregate_id=event.aggregate_id)
-    return (
-        Delivery.objects.filter(Q(sends_state=False, event=event) | of_state).defer("snapshot").order_by("destination")
-    )
+    return Delivery.objects.filter(Q(sends_state=False, event=event) | of_state).order_by("destination")
 
 
 def behind(delivery: Delivery) -> QuerySet[Delivery]:
     """The later deliveries of its aggregate that are not yet sent."""
     same_aggregate = Delivery.objects.filter(destination=delivery.destination, aggregate_id=delivery.aggregate_id)
-    return same_aggregate.filter(state__in=UNSENT, pk__gt=delivery.pk).defer("snapshot").order_by("pk")
+    return same_aggregate.filter(state__in=UNSENT, pk__gt=delivery.pk).order_by("pk")
 
 
 def _oldest_unsent(name: str) -> datetime | None:

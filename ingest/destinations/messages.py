@@ -21,12 +21,14 @@ from ingest.values.versions import decode
 BUDGET_SECONDS, LONGEST_UPCAST_SECONDS = 1.0, 8.0
 
 _NO_ORIGIN = b"{}"
+STATE_DROPPED = "This message was delivered, so its state is no longer kept. The null here is not what was sent."
 
 _LOAD = """
     SELECT d.id, d.destination, d.stream, d.aggregate_id, d.sends_state, d.resends, d.created_at, d.stale, d.trigger,
            d.applied_late, d.origin::text,
            coalesce(live.revision, d.revision), coalesce(live.version, d.version), coalesce(live.deleted, d.deleted),
-           coalesce(live.state, d.snapshot)::text, event.*
+           coalesce(live.state, (SELECT state FROM ingest_deliverysnapshot WHERE delivery_id = d.id))::text,
+           d.state = 'delivered' AND NOT d.sends_state, event.*
     FROM ingest_delivery AS d
     LEFT JOIN LATERAL (
         SELECT revision, version, deleted, state, event_id FROM ingest_projection
@@ -55,6 +57,8 @@ class Message:
     problem: str = ""
     # A state's origin, if its delivery does not have it yet.
     new_origin: bytes | None = None
+    # For the console: it has been delivered, and its body lacks the state that was sent.
+    is_state_dropped: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,13 +90,13 @@ def sample(stream: str, key: str) -> Message:
     """For an operator's test. Its revision of 0 is below any that a receiver has stored."""
     event: dict[str, Any] = {"id": key, "type": "inorder.test", "version": None, "occurred_at": None, "data": {}}
     body = _body(stream, "inorder-test", 0, None, "{}", False, False, event, _NO_ORIGIN)
-    return Message(0, key, body, 0, 0, DeliveryTrigger.TEST)
+    return Message(0, key, exact_json.dumps(body), 0, 0, DeliveryTrigger.TEST)
 
 
 def _build(policies: Mapping[str, Policy], row: tuple[Any, ...], token: int, trigger: str) -> Message:
     pk, destination, stream, aggregate_id, sends_state, resends, created_at, stale, own_trigger = row[:9]
-    applied_late, kept_origin, revision, version, deleted, state = row[9:15]
-    event_pk, id, type, event_version, occurred_at, received_at, event_key, raw, headers = row[15:]
+    applied_late, kept_origin, revision, version, deleted, state, is_delivered = row[9:16]
+    event_pk, id, type, event_version, occurred_at, received_at, event_key, raw, headers = row[16:]
     # The times keep a new database from repeating the keys of an old one.
     source: list[Any] = [event_key.hex()] if event_key else []
     if sends_state:
@@ -113,8 +117,11 @@ def _build(policies: Mapping[str, Policy], row: tuple[Any, ...], token: int, tri
         except Invalid as error:
             problem = f"The event's data cannot be read under today's policy: {error}"
     body = _body(stream, aggregate_id, revision, decode(version), state or "null", deleted, stale, event, origin)
+    if is_dropped := is_delivered and (stream not in policies or policies[stream].projector_name is not None):
+        body = {"note": STATE_DROPPED} | body
     new_origin = origin if sends_state and origin != known else None
-    return Message(pk, key, body, revision, resends, trigger or own_trigger, token, problem, new_origin)
+    trigger = trigger or own_trigger
+    return Message(pk, key, exact_json.dumps(body), revision, resends, trigger, token, problem, new_origin, is_dropped)
 
 
 def _origin(policy: Policy, document: dict[str, Any]) -> bytes:
@@ -149,12 +156,15 @@ def _body(
     stale: bool,
     event: Any,
     origin: bytes,
-) -> bytes:
-    outer = {
+) -> dict[str, Any]:
+    return {
         "stream": stream,
         "origin": Raw(origin),
         "aggregate_id": aggregate_id or None,
         "revision": revision,
         "version": version,
+        "state": Raw(state),
+        "deleted": deleted,
+        "stale": stale,
+        "event": event,
     }
-    return exact_json.dumps(outer | {"state": Raw(state), "deleted": deleted, "stale": stale, "event": event})

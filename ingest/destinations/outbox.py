@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import OuterRef, QuerySet
 from django.utils import timezone
 
-from ingest.db import sql, timers
+from ingest.db import sql
 from ingest.models import Delivery
 from ingest.ordering.facts import Finished, Snapshot
 from ingest.store import counts, wake
@@ -17,32 +17,45 @@ from ingest.values.versions import encode
 
 UNFINISHED = (DeliveryState.PENDING, DeliveryState.RETRYING, DeliveryState.DEAD)
 
-_OWED = sql.Rows(
-    "owed", "aggregate_id text, event_id int8, revision int8, version text, snapshot json, deleted bool, stale bool"
+_NEW = sql.Rows(
+    "fresh", "aggregate_id text, event_id int8, revision int8, version text, deleted bool, stale bool, is_behind bool"
 )
-_EXTERNAL_ID = "coalesce((SELECT external_id FROM ingest_event WHERE id = owed.event_id), '')"
+_COPIED = "aggregate_id, event_id, revision, version, deleted, stale"
+_SNAPSHOTS = sql.Rows("snapshot", "event_id int8, state json")
+# Due times are on the database's clock, which all hosts share. As a subquery, it is read once for all rows.
+_NOW = "(SELECT clock_timestamp())"
+_EXTERNAL_ID = "coalesce((SELECT external_id FROM ingest_event WHERE id = fresh.event_id), '')"
 _APPLIED_LATE = """
-    NOT %(sends_state)s AND NOT owed.stale AND (
+    NOT %(sends_state)s AND NOT fresh.stale AND (
         SELECT bool_and(stale) FROM ingest_delivery
-        WHERE NOT sends_state AND event_id = owed.event_id AND destination = %(destination)s AND NOT applied_late
+        WHERE NOT sends_state AND event_id = fresh.event_id AND destination = %(destination)s AND NOT applied_late
     ) IS TRUE
 """
 _ADD = f"""
     INSERT INTO ingest_delivery (
         destination, stream, sends_state, state, trigger, created_at, owed_at, due_at, backfill, external_id,
-        applied_late, {_OWED.columns}
+        applied_late, {_COPIED}
     )
-    SELECT %(destination)s, %(stream)s, %(sends_state)s, 'pending', %(trigger)s, %(now)s, %(now)s, %(due_at)s,
-           %(backfill)s, {_EXTERNAL_ID}, {_APPLIED_LATE}, * FROM {_OWED}
-    -- An event that a refold or a tie decides again is not sent again, unless it was only ever sent as stale.
-    ON CONFLICT DO NOTHING RETURNING aggregate_id
+    SELECT %(destination)s, %(stream)s, %(sends_state)s, 'pending', %(trigger)s, %(now)s, %(now)s,
+           CASE WHEN NOT is_behind THEN {_NOW} END, %(backfill)s, {_EXTERNAL_ID}, {_APPLIED_LATE}, {_COPIED}
+    FROM {_NEW}
+    -- An event that a rebuild or a tie decides again is not sent again, unless it was only ever sent as stale.
+    ON CONFLICT DO NOTHING RETURNING id, event_id, aggregate_id
 """
-_OWE_AGAIN = f"""
+_ADD_EVENTS = f"""
+    WITH added AS ({_ADD}), snapshots AS (
+        INSERT INTO ingest_deliverysnapshot (delivery_id, stream, state)
+        SELECT id, %(stream)s, state FROM added JOIN {_SNAPSHOTS} USING (event_id)
+    )
+    SELECT id FROM added
+"""
+_WAKE = f"UPDATE ingest_delivery SET due_at = {_NOW} WHERE id = ANY (%(ids)b::int8[]) AND due_at IS NULL"
+_REQUEUE = f"""
     WITH old AS (
         -- A change must not cut a back-off short, or a busy aggregate would hammer a failing receiver.
         SELECT id, state, state = 'retrying' AND %(resends)s = 0 AS backing_off FROM ingest_delivery
         WHERE sends_state AND stream = %(stream)s AND destination = %(destination)s
-          AND aggregate_id = ANY (%(owed_aggregate_id)b::text[])
+          AND aggregate_id = ANY (%(fresh_aggregate_id)b::text[])
         ORDER BY id FOR UPDATE
     )
     UPDATE ingest_delivery AS delivery
@@ -50,17 +63,18 @@ _OWE_AGAIN = f"""
         trigger = CASE WHEN backing_off THEN trigger ELSE %(trigger)s END,
         reason = CASE WHEN backing_off THEN reason ELSE '' END, error = CASE WHEN backing_off THEN error ELSE '' END,
         failures = CASE WHEN backing_off THEN failures ELSE 0 END,
-        revision = greatest(delivery.revision, owed.revision), resends = resends + %(resends)s,
-        event_id = owed.event_id, external_id = {_EXTERNAL_ID}, version = owed.version, deleted = owed.deleted,
+        revision = greatest(delivery.revision, fresh.revision), resends = resends + %(resends)s,
+        event_id = fresh.event_id, external_id = {_EXTERNAL_ID}, version = fresh.version, deleted = fresh.deleted,
         owed_at = CASE WHEN old.state IN ('pending', 'retrying') THEN owed_at ELSE %(now)s END,
-        -- One in flight keeps its lease, and its result will find that more is owed.
-        due_at = CASE WHEN token IS NULL AND NOT backing_off THEN least(due_at, %(due_at)s) ELSE due_at END
-    FROM old, {_OWED}
-    WHERE delivery.id = old.id AND delivery.aggregate_id = owed.aggregate_id
+        -- One in flight keeps its lease, and its result will find that the state has changed.
+        due_at = CASE WHEN token IS NULL AND NOT backing_off THEN least(due_at, {_NOW}) ELSE due_at END
+    FROM old, {_NEW}
+    WHERE delivery.id = old.id AND delivery.aggregate_id = fresh.aggregate_id
     RETURNING old.state, delivery.state
 """
 _DELETE = """
-    WITH attempts AS (DELETE FROM ingest_deliveryattempt WHERE delivery_id = ANY (%(ids)b::int8[]))
+    WITH attempts AS (DELETE FROM ingest_deliveryattempt WHERE delivery_id = ANY (%(ids)b::int8[])),
+         snapshots AS (DELETE FROM ingest_deliverysnapshot WHERE delivery_id = ANY (%(ids)b::int8[]))
     DELETE FROM ingest_delivery WHERE id = ANY (%(ids)b::int8[])
 """
 _NOTHING_YET = Snapshot(0, None, 0, b"null", False, 0)
@@ -69,37 +83,47 @@ _NOTHING_YET = Snapshot(0, None, 0, b"null", False, 0)
 def add_events(destination: DestinationPolicy, finished: Sequence[Finished], now: datetime, backfill: int = 0) -> int:
     """In the order given, which is the order in which each aggregate's are sent. Returns how many are new."""
     rows, applied = [], {event.pk for event, _, stale in finished if not stale}
+    states: dict[int, bytes] = {}
+    aggregates: set[str] = set()
     for event, after, stale in finished:
         # One that is both stale and applied within a batch is sent once, as applied.
         if destination.wants(event.aggregate_id, event.type) and not (stale and event.pk in applied):
             after = after or _NOTHING_YET
-            rows.append(
-                (event.aggregate_id, event.pk, after.revision, encode(after.version), after.state, after.deleted, stale)
-            )
+            # Only an aggregate's first is due. A claim would have to rewrite the others to put them to sleep.
+            id, version = event.aggregate_id, encode(after.version)
+            rows.append((id, event.pk, after.revision, version, after.deleted, stale, bool(id) and id in aggregates))
+            aggregates.add(id)
+            states.setdefault(event.pk, after.state)
     if not rows:
         return 0
     trigger = DeliveryTrigger.BACKFILL if backfill else DeliveryTrigger.FIRST
-    added = len(sql.run(_ADD, _params(destination, trigger, now) | {"backfill": backfill} | _OWED(rows)))
-    _announce(destination, Counter({counts.in_state(DeliveryState.PENDING, destination.name): added}), added, now)
-    return added
+    snapshots = _SNAPSHOTS([(pk, state) for pk, state in states.items() if state != _NOTHING_YET.state])
+    params = _params(destination, trigger, now) | {"backfill": backfill} | _NEW(rows) | snapshots
+    added = [pk for (pk,) in sql.run(_ADD_EVENTS, params)]
+    if 0 < len(added) < len(rows):
+        # The one that was to wake them may be among those that were sent before.
+        sql.run(_WAKE, {"ids": sql.Array("int8", added)})
+    pending = counts.in_state(DeliveryState.PENDING, destination.name)
+    _announce(destination, Counter({pending: len(added)}), len(added), now)
+    return len(added)
 
 
 def add_states(
     destination: DestinationPolicy, changed: Sequence[tuple[str, Snapshot]], now: datetime, *, resend: bool = False
 ) -> int:
-    """Owe these aggregates' state, whatever became of it before. A resend gets fresh keys."""
+    """Queue these aggregates' current state, whatever became of the last one sent. A resend gets fresh keys."""
     rows = [
-        (id, after.event_pk, after.revision, encode(after.version), None, after.deleted, False)
+        (id, after.event_pk, after.revision, encode(after.version), after.deleted, False, False)
         for id, after in sorted(changed)
         if destination.wants(id)
     ]
     if not rows:
         return 0
     params = _params(destination, DeliveryTrigger.RESEND if resend else DeliveryTrigger.FIRST, now)
-    added = {id for (id,) in sql.run(_ADD, params | _OWED(rows))}
+    added = {id for _, _, id in sql.run(_ADD, params | _NEW(rows))}
     changes = Counter({counts.in_state(DeliveryState.PENDING, destination.name): len(added)})
     if known := [row for row in rows if row[0] not in added]:
-        for before, after in sql.run(_OWE_AGAIN, params | {"resends": int(resend)} | _OWED(known)):
+        for before, after in sql.run(_REQUEUE, params | {"resends": int(resend)} | _NEW(known)):
             changes.update(moved(destination.name, before, after))
     _announce(destination, changes, len(rows), now)
     return len(rows)
@@ -116,8 +140,8 @@ def moved(destination: str, before: str, after: str) -> Counter[str]:
 
 def dead_ahead() -> QuerySet[Delivery]:
     """For a subquery: the dead deliveries that hold the outer one, if its stream is a sequence."""
-    lane = Delivery.objects.filter(destination=OuterRef("destination"), aggregate_id=OuterRef("aggregate_id"))
-    return lane.filter(pk__lt=OuterRef("pk"), state=DeliveryState.DEAD, given_up=False)
+    same_aggregate = Delivery.objects.filter(destination=OuterRef("destination"), aggregate_id=OuterRef("aggregate_id"))
+    return same_aggregate.filter(pk__lt=OuterRef("pk"), state=DeliveryState.DEAD, given_up=False)
 
 
 def move(deliveries: Sequence[Delivery], state: DeliveryState, now: datetime, **columns: object) -> None:
@@ -130,7 +154,7 @@ def move(deliveries: Sequence[Delivery], state: DeliveryState, now: datetime, **
 
 
 def delete(stream: str, deliveries: QuerySet[Delivery]) -> None:
-    """With their attempts. The result of one that is in flight is refused."""
+    """With their attempts and snapshots. The result of one that is in flight is refused."""
     found = list(deliveries.order_by("destination", "pk").select_for_update().values_list("pk", "destination", "state"))
     sql.run(_DELETE, {"ids": sql.Array("int8", [pk for pk, _, _ in found])})
     gone = Counter(counts.in_state(state, destination) for _, destination, state in found)
@@ -138,11 +162,11 @@ def delete(stream: str, deliveries: QuerySet[Delivery]) -> None:
 
 
 def _params(destination: DestinationPolicy, trigger: str, now: datetime) -> dict[str, object]:
-    names = {"destination": destination.name, "stream": destination.stream, "backfill": 0, "due_at": timers.now()}
+    names = {"destination": destination.name, "stream": destination.stream, "backfill": 0}
     return names | {"sends_state": destination.send == "state", "trigger": str(trigger), "now": now}
 
 
-def _announce(destination: DestinationPolicy, changes: Counter[str], owed: int, now: datetime) -> None:
-    if owed:
+def _announce(destination: DestinationPolicy, changes: Counter[str], queued: int, now: datetime) -> None:
+    if queued:
         counts.add(destination.stream, changes, now)
         wake.on_commit(wake.DELIVER, destination.stream)

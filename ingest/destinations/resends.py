@@ -1,4 +1,4 @@
-"""Owes a `state` destination the current state again."""
+"""Queues the current state again for a `state` destination."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -12,7 +12,7 @@ from ingest.ordering.facts import Snapshot
 from ingest.store import revisions
 from ingest.streams.config.destination import DestinationPolicy
 
-_STEP = 500
+_BATCH = 500
 
 
 def resend(destination: DestinationPolicy, aggregate_ids: Iterable[str], now: datetime) -> int:
@@ -23,16 +23,16 @@ def resend(destination: DestinationPolicy, aggregate_ids: Iterable[str], now: da
     return outbox.add_states(destination, _heads(rows), now, resend=True)
 
 
-def go_on(breaker: CircuitBreaker) -> None:
-    """One step of resending everything. Short steps keep apply from waiting on the rows."""
+def resend_next_batch(breaker: CircuitBreaker) -> None:
+    """Part of resending everything. Short batches keep apply from waiting on the rows."""
     # Under another policy than the active one, it would pass over aggregates that the destination now wants.
     if breaker.row.resend_from is None or breaker.row.digest != breaker.policy.digest:
         return
     rows = Projection.objects.live(breaker.policy.stream).filter(aggregate_id__gte=breaker.row.resend_from)
-    step = rows.order_by("aggregate_id").values_list("aggregate_id", flat=True)[:_STEP]
-    ids = list(step) if breaker.policy.send == "state" else []
+    batch = rows.order_by("aggregate_id").values_list("aggregate_id", flat=True)[:_BATCH]
+    ids = list(batch) if breaker.policy.send == "state" else []
     resend(breaker.policy, ids, breaker.now)
-    breaker.row.resend_from = ids[-1] + "\x01" if len(ids) == _STEP else None
+    breaker.row.resend_from = ids[-1] + "\x01" if len(ids) == _BATCH else None
 
 
 def _heads(rows: QuerySet[Projection]) -> list[tuple[str, Snapshot]]:

@@ -45,7 +45,7 @@ _MOVES = sql.Rows(
 )
 _ATTEMPTS = sql.Rows(
     "attempt",
-    "delivery_id int8, revision int8, outcome text, trigger text, duration_ms float8,"
+    "delivery_id int8, stream text, revision int8, outcome text, trigger text, duration_ms float8,"
     "status int4, detail text, response text",
 )
 _RECORD = f"""
@@ -55,6 +55,8 @@ _RECORD = f"""
             reason = move.reason, error = move.error, token = NULL, processed_at = %(now)s,
             owed_at = CASE move.state WHEN 'pending' THEN %(now)s ELSE owed_at END
         FROM {_MOVES} WHERE d.id = ANY (%(move_id)b::int8[]) AND d.id = move.id
+    ), dropped AS (
+        DELETE FROM ingest_deliverysnapshot WHERE delivery_id = ANY (%(delivered)b::int8[])
     )
     INSERT INTO ingest_deliveryattempt (destination, at, {_ATTEMPTS.columns})
     SELECT %(destination)s, %(now)s, * FROM {_ATTEMPTS}
@@ -82,6 +84,7 @@ def record(breaker: CircuitBreaker, results: Sequence[Result]) -> int:
         attempts.append(
             (
                 row.id,
+                row.stream,
                 message.revision,
                 result.outcome,
                 message.trigger,
@@ -94,7 +97,8 @@ def record(breaker: CircuitBreaker, results: Sequence[Result]) -> int:
         changes[row.stream].update(outbox.moved(name, row.state, after.state))
         changes[row.stream][counts.at(result.outcome, name)] += 1
         aggregate_ids.add(row.aggregate_id)
-    sql.run(_RECORD, {"destination": name, "now": now} | _MOVES(moves) | _ATTEMPTS(attempts))
+    delivered = sql.Array("int8", [id for id, state, *_ in moves if state == State.DELIVERED])
+    sql.run(_RECORD, {"destination": name, "now": now, "delivered": delivered} | _MOVES(moves) | _ATTEMPTS(attempts))
     for stream, change in changes.items():
         counts.add(stream, change, now)
     claims.wake_next(name, aggregate_ids, now)

@@ -28,15 +28,13 @@ _GATHER_SECONDS = 0.002
 # The job ends when nothing is in flight or due within this time. The clock starts the next.
 _LINGER = timedelta(milliseconds=500)
 
-_NEXT_WORK = """
+_NEXT_WORK = f"""
     SELECT name, CASE
         WHEN resend_from IS NOT NULL THEN %(now)s
         WHEN paused = 'automatic' THEN greatest(probe_at, quiet_until, next_slot)
         ELSE greatest(first.due_at, quiet_until, next_slot)
     END
-    FROM ingest_destination LEFT JOIN LATERAL (
-        SELECT due_at FROM ingest_delivery WHERE destination = name AND due_at IS NOT NULL ORDER BY due_at, id LIMIT 1
-    ) AS first ON true
+    FROM ingest_destination, LATERAL (SELECT {claims.FIRST_DUE} AS due_at OFFSET 0) AS first
     WHERE name = ANY (%(names)s) AND paused <> 'operator' AND (first.due_at IS NOT NULL OR resend_from IS NOT NULL)
 """
 
@@ -56,7 +54,7 @@ def exchange(configuration: Configuration, name: str, results: list[Result], cla
     if breaker.row.resend_from is not None and claim:
         # Apart, because it locks rows in another order.
         with transaction.atomic():
-            resends.go_on(breaker := CircuitBreaker(breaker.policy))
+            resends.resend_next_batch(breaker := CircuitBreaker(breaker.policy))
             breaker.save()
     return claimed
 

@@ -1,4 +1,4 @@
-"""The outbox: what is owed to each destination, and every try at sending it."""
+"""The outbox: each destination's deliveries, and every attempt to send them."""
 
 from enum import StrEnum, auto
 
@@ -12,7 +12,7 @@ from ingest.values.delivery import DeliveryState
 
 
 class Destination(models.Model):
-    """What all workers must agree on about one destination. Claims and results take turns on this row."""
+    """What all workers must agree on about one destination. Claims and results lock this row."""
 
     class Pause(StrEnum):
         OPERATOR = auto()
@@ -22,7 +22,7 @@ class Destination(models.Model):
     stream = KeyField()
     policy = models.JSONField()
     digest = models.BigIntegerField()
-    # Since when it has been missing from the streams file, and so been owed nothing new.
+    # Since when it has been missing from the streams file, and so has got no new deliveries.
     removed_at = models.DateTimeField(null=True)
     # Empty while it runs.
     paused = KeyField(default="")
@@ -40,7 +40,7 @@ class Destination(models.Model):
 
 
 class Delivery(DeadLetterFields):
-    """One event for one destination; or an aggregate's state, which is owed again with each change.
+    """One event for one destination; or an aggregate's state, which is pending again with each change.
 
     Its id comes from the events' sequence, so that one id names any dead letter.
     """
@@ -49,24 +49,23 @@ class Delivery(DeadLetterFields):
     stream = KeyField()
     aggregate_id = KeyField()
     sends_state = models.BooleanField()
-    # Null for a state that no event stands behind.
+    # Null for a state with no event, such as a baseline.
     event = models.ForeignKey(Event, null=True, **UNINDEXED)
     external_id = KeyField()
     # The aggregate once the event was decided. A state delivery reads its state when it is sent.
     revision = models.BigIntegerField()
     version = VersionField(null=True)
-    snapshot = ExactJSONField(null=True)
     deleted = models.BooleanField()
     stale = models.BooleanField()
     # Its event was first sent as stale, and has been applied since. It has a key of its own.
     applied_late = models.BooleanField(db_default=False)
-    # A state delivery's last known `origin`, for when no event stands behind the state any more.
+    # A state delivery's last known `origin`, for when the state's event has been removed.
     origin = ExactJSONField(null=True)
     # The replay that asked for it again, or 0.
     backfill = models.BigIntegerField(db_default=0)
     resends = models.IntegerField(db_default=0)
     created_at = models.DateTimeField()
-    # Since when it has been owed.
+    # When it last joined the backlog.
     owed_at = models.DateTimeField()
     processed_at = models.DateTimeField(null=True)
 
@@ -75,7 +74,7 @@ class Delivery(DeadLetterFields):
     reason = KeyField(db_default="")
     error = models.TextField(db_default="")
     failures = models.IntegerField(db_default=0)
-    # When it may next be claimed, which in flight is when its lease ends. Null while it waits for its turn.
+    # When it may next be claimed, which in flight is when its lease ends. Null behind an earlier delivery.
     due_at = models.DateTimeField(null=True)
     # Set while it is in flight. Only the holder of this number may record a result.
     token = models.BigIntegerField(null=True)
@@ -91,7 +90,7 @@ class Delivery(DeadLetterFields):
             ),
             models.UniqueConstraint(
                 name="delivery_event_once",
-                fields=["event", "destination", "backfill", "applied_late"],
+                fields=["event", "destination", "applied_late", "backfill"],
                 condition=Q(sends_state=False),
             ),
             models.UniqueConstraint(
@@ -102,12 +101,14 @@ class Delivery(DeadLetterFields):
         ]
         indexes = [
             models.Index(
-                name="delivery_due", fields=["destination", "due_at", "id"], condition=Q(due_at__isnull=False)
+                name="delivery_due",
+                fields=["destination", "due_at", "id"],
+                condition=Q(due_at__isnull=False, token=None),
             ),
             models.Index(name="delivery_in_flight", fields=["destination"], condition=Q(token__isnull=False)),
             # One aggregate's unfinished deliveries, in order.
             models.Index(
-                name="delivery_lane",
+                name="delivery_unfinished",
                 fields=["destination", "aggregate_id", "id"],
                 condition=one_of("state", ["pending", "retrying", "dead"]),
             ),
@@ -125,11 +126,23 @@ class Delivery(DeadLetterFields):
         ]
 
 
+class DeliverySnapshot(models.Model):
+    """The state that an event's delivery sends, kept until it is delivered.
+
+    It has a table of its own so that a claim, which rewrites the delivery's row, does not copy it.
+    """
+
+    delivery = models.OneToOneField(Delivery, primary_key=True, related_name="snapshot", **UNCHECKED)
+    stream = KeyField()
+    state = ExactJSONField()
+
+
 class DeliveryAttempt(models.Model):
     """Append-only."""
 
     # Null for an operator's test message.
     delivery = models.ForeignKey(Delivery, null=True, related_name="attempts", **UNCHECKED)
+    stream = KeyField()
     destination = KeyField()
     revision = models.BigIntegerField()
     outcome = KeyField()

@@ -99,7 +99,7 @@ def test_change_while_in_flight_is_sent_afterwards(wired, receiver, outcome):
 
 
 def test_resend_gives_fresh_keys_to_one_aggregate_or_all(wired, receiver, monkeypatch):
-    monkeypatch.setattr(resends, "_STEP", 2)
+    monkeypatch.setattr(resends, "_BATCH", 2)
     stream = wired(LATEST, STATE)
     stream.send(*(event(name, 1) for name in "abc"))
     stream.deliver()

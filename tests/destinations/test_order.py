@@ -1,10 +1,11 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
 
 from ingest.deadletters import letters
-from ingest.destinations import claims, sender
+from ingest.destinations import claims, outbox, sender
 from ingest.destinations.messages import Result
 from ingest.destinations.transports.base import Transports
 from ingest.models import AuditEntry
@@ -99,9 +100,9 @@ def test_restored_delivery_that_nothing_passed_holds_again(wired, receiver):
     assert receiver.delivered("a") == [1, 2]
 
 
-def test_destination_that_is_owed_something_cannot_change_its_stream(wired, inbox, receiver):
+def test_destination_with_a_backlog_cannot_change_its_stream(wired, inbox, receiver):
     wired(SEQUENCE).send(event("a", 1))
-    with pytest.raises(ConfigError, match="still owed"):
+    with pytest.raises(ConfigError, match="unfinished deliveries"):
         inbox.configure("destinations.crm", receiver.table(inbox(SEQUENCE).name))
 
 
@@ -133,3 +134,23 @@ def test_message_does_not_leave_once_its_lease_has_run_out(inbox, receiver):
     with Transports() as transports:
         outcomes = [transports.send(destination, message, until).result().outcome for until in (0, math.inf)]
     assert (outcomes, receiver.delivered("a")) == (["timeout", "delivered"], [1])
+
+
+def test_only_an_aggregates_first_in_a_batch_is_due(wired, receiver):
+    stream = wired(SEQUENCE)
+    stream.store(event("a", 1), event("a", 2), event("a", 3), event("b", 1))
+    stream.work()
+    assert sorted(stream.deliveries.exclude(due_at=None).values_list("external_id", flat=True)) == ["a-1", "b-1"]
+    stream.deliver()
+    assert receiver.delivered("a") == [1, 2, 3]
+
+
+def test_delivery_behind_one_that_was_sent_before_is_not_left_asleep(wired, receiver):
+    stream = wired(SEQUENCE)
+    stream.send(event("a", 1))
+    stream.deliver()
+    stream.store(event("a", 2))
+    finished = [(SimpleNamespace(pk=one.pk, aggregate_id="a", type=""), None, False) for one in stream.events]
+    assert outbox.add_events(stream.policy.destinations[0], finished, timezone.now()) == 1
+    stream.deliver()
+    assert [one.message["event"]["id"] for one in receiver.requests] == ["a-1", "a-2"]

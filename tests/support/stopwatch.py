@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from ingest.apply import stream_projector
-from ingest.db import scans, timers
+from ingest.db import scans, sql, timers
 from ingest.destinations import messages
 
 
@@ -20,6 +20,14 @@ class Stopwatch:
 STOPWATCH = Stopwatch()
 
 
+def run_on_the_tests_clock(statement, params=None, *more, run=sql.run, **options):
+    """The statements that queue and claim deliveries read PostgreSQL's clock themselves."""
+    if "clock_timestamp()" in statement and ("ingest_delivery" in statement or "ingest_destination" in statement):
+        statement = statement.replace("clock_timestamp()", "%(clock)s::timestamptz")
+        params = params | {"clock": timers.now()}
+    return run(statement, params, *more, **options)
+
+
 @pytest.fixture(autouse=True)
 def stopwatch(monkeypatch):
     STOPWATCH.seconds = 0.0
@@ -27,4 +35,5 @@ def stopwatch(monkeypatch):
         monkeypatch.setattr(module, "time", STOPWATCH)
     # `wait` cannot move PostgreSQL's clock.
     monkeypatch.setattr(timers, "now", timezone.now)
+    monkeypatch.setattr(sql, "run", run_on_the_tests_clock)
     return STOPWATCH

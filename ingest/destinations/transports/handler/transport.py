@@ -167,6 +167,7 @@ def _note_failed_hook(destination: HandlerPolicy, message: Message, error: BaseE
     }
     DeliveryAttempt.objects.create(
         delivery_id=message.delivery_pk,
+        stream=destination.stream,
         destination=destination.name,
         revision=message.revision,
         at=timezone.now(),
