@@ -13,8 +13,7 @@ from consoleapp.aggregates.views import aggregate_id
 from consoleapp.destinations import sentences
 from consoleapp.streams import stoppages
 from consoleapp.ui.actions import act
-from consoleapp.ui.links import aggregate_url
-from consoleapp.ui.screens import Screen, policy_of, screen
+from consoleapp.ui.screens import Screen, aggregate_url, policy_of, screen
 from consoleapp.ui.words import counted
 from ingest.aggregates import baselines, corrections, gaps
 from ingest.destinations import actions

@@ -46,7 +46,7 @@ class Facts:
     # The events around the current version, in version order.
     nearby: Sequence[Event]
     # The other applied or stale events of the current version.
-    rivals: Sequence[Event]
+    tied_events: Sequence[Event]
     choice: OperatorDecision | None
     verdict: AggregateVerdict
     gap: GapReport | None
@@ -84,7 +84,7 @@ def explain(facts: Facts) -> Summary:
     if summary.tone in ("good", "quiet") and needs_attention:
         summary = summary._replace(tone="warn", icon="alert")
     elif summary.tone == "good" and facts.verdict.condition != Condition.SETTLED:
-        summary = summary._replace(tone="busy", icon="clock", detail=f"{summary.detail} More waits for a worker.")
+        summary = summary._replace(tone="busy", icon="clock", detail=f"{summary.detail} More is waiting for a worker.")
     if facts.baseline and facts.baseline.pruned:
         which = "older events" if facts.baseline.version is None else f"events up to {facts.baseline_name}"
         removed = f"keep_for has removed its {which}, and their result is kept as its baseline."
@@ -100,7 +100,9 @@ def _explain(facts: Facts) -> Summary:
     if policy is None:
         return Summary("quiet", "refused", "Its stream is no longer in the streams file", "Nothing more is applied.")
     if not policy.projector_name:
-        return Summary("quiet", "stale", "This stream keeps no state", "Repeats are dropped; the rest is passed on.")
+        return Summary(
+            "quiet", "stale", "This stream keeps no state", "Duplicates are dropped, and the rest is passed on."
+        )
     if facts.gap and (holder := facts.gap.gap.holder) and holder.reason in reasons.IS_RESET:
         return _held_by_reset(facts.gap, holder)
     emptiness = facts.verdict.emptiness
@@ -120,14 +122,19 @@ def _explain(facts: Facts) -> Summary:
 
 def _held_by_reset(report: GapReport, letter: Event) -> Summary:
     title = "It is held: its producer may have started counting again"
-    return Summary("bad", "alert", title, f"{letter.error} {_waiting(report, 'until that is settled')}")
+    return Summary(
+        "bad",
+        "alert",
+        title,
+        f"{letter.error} {_waiting(report, 'until the reset is accepted, redriven or discarded')}",
+    )
 
 
 def _latest(facts: Facts, policy: Policy, projection: Projection, winner: Event) -> Summary:
     unapplied, name = list(_unapplied(facts)), facts.name(winner)
     more = [*_deleted(projection), *_late_events(facts, winner), *unapplied]
-    if policy.has_ties and facts.rivals:
-        tied = f"It shares the highest version, {name}, with {counted(len(facts.rivals), 'other event')}."
+    if policy.has_ties and facts.tied_events:
+        tied = f"It shares the highest version, {name}, with {counted(len(facts.tied_events), 'other event')}."
         title = f"{shorten(winner.external_id)} won a tie{' by its id alone' * projection.tied}"
         tone, icon = ("warn", "alert") if projection.tied or unapplied else ("good", "check")
         return Summary(tone, icon, title, " ".join([tied, _grounds(facts, policy, projection), *more]))
@@ -135,7 +142,7 @@ def _latest(facts: Facts, policy: Policy, projection: Projection, winner: Event)
         more.insert(0, f"{facts.choice.actor} chose it over another event of that version.")
     title = f"{name} won: it is the highest version{' that could be applied' * bool(unapplied)}"
     if _failing_at_current_version(facts):
-        title = f"It stands at {name}, but another event claims that version"
+        title = f"It is at {name}, but another event claims that version"
     over = ", laid over lower versions' data where it is partial" * partial.is_used(policy)
     detail = " ".join([f"The state comes from event {shorten(winner.external_id)}{over}.", *more])
     return Summary("warn", "alert", title, detail) if unapplied else Summary("good", "check", title, detail)
@@ -144,7 +151,7 @@ def _latest(facts: Facts, policy: Policy, projection: Projection, winner: Event)
 def _grounds(facts: Facts, policy: Policy, projection: Projection) -> str:
     if projection.tied:
         return "Their data differs and nothing ranks them, so the highest id won. That may be the wrong one."
-    if projection.deleted and not all(rival.deleted for rival in facts.rivals):
+    if projection.deleted and not all(other.deleted for other in facts.tied_events):
         return "A delete always wins its tie."
     if facts.choice:
         return f"{facts.choice.actor} chose it."
@@ -206,34 +213,38 @@ def _sequence(facts: Facts) -> Summary:
         then = f", then {which} up to {facts.name(winner)}, in order" if winner else ""
         done = [f"Its state is its baseline at {baseline}{then}."]
     done += _left_out(verdict)
-    stands = f"It stands at {facts.name(winner)}" if winner else "It has no state yet"
-    stands = f"It stands at {baseline}" if baseline and not winner else stands
+    where = f"It is at {facts.name(winner)}" if winner else "It has no state yet"
+    where = f"It is at {baseline}" if baseline and not winner else where
     if report and (holder := report.gap.holder):
         cause = f"event {shorten(holder.external_id)} {_NOT_YET.get(State(holder.state), 'is being decided')}"
-        return Summary("bad", "alert", f"{stands}: {cause}", " ".join([*done, _waiting(report, "until it is settled")]))
+        return Summary(
+            "bad", "alert", f"{where}: {cause}", " ".join([*done, _waiting(report, "until it is applied or discarded")])
+        )
     if report:
         versions = (report.gap.first, report.gap.last)
-        title = f"{stands}: {named_span(versions)} {'is' if versions[0] == versions[1] else 'are'} missing"
+        title = f"{where}: {named_span(versions)} {'is' if versions[0] == versions[1] else 'are'} missing"
         if report.gap.state == GapState.TIMED_OUT:
-            after = "The gap has timed out, so what waited is now dead letters. They heal if it fills."
+            after = (
+                "The gap has timed out, so the parked events are now dead letters. They are applied if the gap fills."
+            )
             return Summary("bad", "cross", title, " ".join([*done, after]))
         return Summary("warn", "pause", title, " ".join([*done, _waiting(report, "for the gap to fill")]))
     if upcoming := [event for event in facts.higher if event.state in (State.DEAD, State.RETRYING, State.PENDING)]:
-        title = f"{stands}: {facts.name(upcoming[0])} {_NOT_YET[State(upcoming[0].state)]}"
+        title = f"{where}: {facts.name(upcoming[0])} {_NOT_YET[State(upcoming[0].state)]}"
         return Summary("warn", "alert", title, " ".join(done))
     if verdict.failing:
-        return Summary("warn", "alert", f"{stands}, and not all of its events are in its state", " ".join(done))
+        return Summary("warn", "alert", f"{where}, and not all of its events are in its state", " ".join(done))
     if facts.undelivered:
-        return Summary("warn", "alert", f"{stands}, but not all of it has been delivered", " ".join(done))
+        return Summary("warn", "alert", f"{where}, but not all of it has been delivered", " ".join(done))
     waits = "nothing waits" if verdict.condition == Condition.SETTLED else "may be about to change"
-    return Summary("good", "check", f"{stands}, and {waits}", " ".join(done))
+    return Summary("good", "check", f"{where}, and {waits}", " ".join(done))
 
 
 def _left_out(verdict: AggregateVerdict) -> Iterator[str]:
     for span, actor in verdict.given_up[:_SPANS_NAMED]:
-        yield f"{actor or 'The gap timeout'} gave up {_named(span)}."
+        yield f"{actor or 'The gap timeout'} skipped {_named(span)}."
     if len(verdict.given_up) > _SPANS_NAMED:
-        yield "Earlier versions were given up too."
+        yield "Earlier versions were skipped too."
     if verdict.withdrawn:
         others = ", among others" * (len(verdict.withdrawn) > 1)
         yield f"An admin took out {_named(verdict.withdrawn[-1])}{others}."

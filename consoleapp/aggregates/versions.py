@@ -55,5 +55,5 @@ def entries(policy: Policy, events: Sequence[Event], data: dict[int, Any], curre
     return found[::-1]
 
 
-def against(winner: Event, rival: Event, data: dict[int, Any]) -> differences.Difference | None:
-    return differences.between(data[winner.pk], data[rival.pk]) if {winner.pk, rival.pk} <= data.keys() else None
+def against(winner: Event, other: Event, data: dict[int, Any]) -> differences.Difference | None:
+    return differences.between(data[winner.pk], data[other.pk]) if {winner.pk, other.pk} <= data.keys() else None

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from django.db.models import Q, TextField
-from django.db.models.functions import Cast, Left
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
-from consoleapp.access.masks import HIDDEN, Mask
+from consoleapp.access.masks import Mask
 from consoleapp.aggregates import orders, sentences, versions
 from consoleapp.streams import stoppages
 from consoleapp.ui import payloads
@@ -33,7 +32,7 @@ from ingest.values import exact_json
 from ingest.values.delivery import DeliveryState
 from ingest.values.lifecycle import State
 
-_RIVALS, _SKIPS, _DELIVERIES = 20, 100, 8
+_TIED_EVENTS, _SKIPS, _DELIVERIES = 20, 100, 8
 
 
 @screen
@@ -45,7 +44,8 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
         done = latest_actions(stream=name, aggregate_id=id)
         return screen.show("aggregate/erased", "aggregate", name=name, id=id, erasure=erasure, actions=done)
     history, policy = History(name, id), configuration().streams.get(name)
-    mask, projection = Mask.of(screen.request, name), _projection(name, id)
+    live = Projection.objects.live(name).filter(aggregate_id=id)
+    mask, projection = screen.mask(name), live.defer("state").first()
     winner = history.events.filter(pk=projection.event_id).first() if projection and projection.event_id else None
     # Under `none` the last event to be applied has won nothing.
     winner = None if policy and policy.ordering == "none" else winner
@@ -69,7 +69,7 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
         facts=facts,
         summary=sentences.explain(facts),
         unusable=missing.unusable_events([facts.gap]).get(facts.gap.gap.pk) if facts.gap else None,
-        state=_state(projection, mask),
+        state=payloads.state_excerpt(live, mask),
         **_history(history, stretch, facts, mask),
         deliveries=deliveries[:_DELIVERIES],
         resendable=[one for one in policy.destinations if one.send == "state" and one.wants(id)] if policy else [],
@@ -102,22 +102,6 @@ def _is_ordered(policy: Policy | None) -> bool:
     return policy is None or policy.ordering != "none"
 
 
-def _projection(stream: str, id: str) -> Projection | None:
-    """Only the start of the state leaves the database."""
-    rows = Projection.objects.live(stream).filter(aggregate_id=id).defer("state")
-    return rows.annotate(start=Left(Cast("state", TextField()), payloads.SHOWN_BYTES + 1)).first()
-
-
-def _state(projection: Any, mask: Mask) -> payloads.Excerpt | None:
-    if projection is None or projection.void:
-        return None
-    raw = projection.start.encode()
-    if mask.active:
-        is_whole = len(raw) <= payloads.SHOWN_BYTES
-        raw = exact_json.dumps(mask.state(exact_json.decoder.decode(projection.start)) if is_whole else HIDDEN)
-    return payloads.excerpt(raw)
-
-
 def _facts(
     history: History,
     policy: Policy | None,
@@ -126,17 +110,17 @@ def _facts(
     stretch: Stretch,
     has_failed_rebuild: bool,
 ) -> sentences.Facts:
-    rivals, choice = [], None
+    tied_events, choice = [], None
     if winner and winner.version is not None:
-        same_version = history.at(position(winner))[: 5 * _RIVALS]
-        rivals = [one for one in same_version if one != winner and one.state in (State.APPLIED, State.STALE)]
+        same_version = history.at(position(winner))[: 5 * _TIED_EVENTS]
+        tied_events = [one for one in same_version if one != winner and one.state in (State.APPLIED, State.STALE)]
         choices = history.decisions(OperatorDecision.Kind.CHOOSE).filter(epoch=winner.epoch, last=winner.version)
         choice = choices.filter(event=winner).first()
     reports = gaps.describe(gaps.standing().filter(stream=history.stream, aggregate_id=history.id))
     verdict = verdicts.of_aggregate(history.stream, history.id)
     baseline = Baseline.objects.filter(stream=history.stream, aggregate_id=history.id).defer("state").first()
     gap, reset = next(iter(reports), None), history.decisions(OperatorDecision.Kind.RESET).order_by("pk").last()
-    found = (policy, projection, winner, stretch.events, rivals, choice, verdict, gap, baseline, reset)
+    found = (policy, projection, winner, stretch.events, tied_events, choice, verdict, gap, baseline, reset)
     return sentences.Facts(*found, has_failed_rebuild, _undelivered(history, policy))
 
 
@@ -161,10 +145,10 @@ def _history(history: History, stretch: Stretch, facts: sentences.Facts, mask: M
     }
     if policy is None:
         return context
-    rivals = facts.rivals[:_RIVALS] if policy.has_ties else []
+    tied_events = facts.tied_events[:_TIED_EVENTS] if policy.has_ties else []
     compared = [stretch.earlier, *events] if stretch.earlier and policy.ordering == "latest" else events
-    data = versions.data_of(policy, [*compared, *rivals, *([winner] if winner else [])], mask.data)
+    data = versions.data_of(policy, [*compared, *tied_events, *([winner] if winner else [])], mask.data)
     return context | {
         "entries": [one for one in versions.entries(policy, compared, data, winner) if one.event != stretch.earlier],
-        "rivals": [(rival, versions.against(winner, rival, data)) for rival in rivals if winner],
+        "tied_events": [(other, versions.against(winner, other, data)) for other in tied_events if winner],
     }

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import Query, Router, Schema, Status
@@ -14,7 +14,7 @@ from ingest.aggregates import corrections, verdicts
 from ingest.models import Event, Payload
 from ingest.reports import event_filters
 from ingest.values.errors import BadRequest
-from ingest.values.lifecycle import Outcome, State
+from ingest.values.lifecycle import OUTCOMES, State
 
 # How many events one call looks through for a filter that no index serves.
 SEARCHED = 20_000
@@ -26,7 +26,7 @@ class EventQuery(Paging):
     stream: Text = ""
     aggregate_id: Text = Field("", description="Needs stream, and goes with no other filter but state.")
     state: State | None = None
-    outcome: Outcome | None = Field(None, description="Of any of its attempts.")
+    outcome: Literal[OUTCOMES] | None = Field(None, description="Of any of its attempts.")  # type: ignore[valid-type]
     type: Text = Field("", description="* stands for any text.")
     since: Moment | None = Field(None, description="By when it was received.")
     until: Moment | None = None

@@ -25,13 +25,13 @@ from ingest.reports.events import newest
 from ingest.streams.conversions import MAX_ID_BYTES
 from ingest.values import times
 from ingest.values.exact_json import storable_text
-from ingest.values.lifecycle import Outcome, State
+from ingest.values.lifecycle import OUTCOMES, State
 
 # One more than a row shows, to tell that there are more.
 _TRAIL = 4
 # No index serves outcome, type or time, since every batch would pay for it. A page looks through this many at most.
 EVENTS_SEARCHED = 5000
-_OUTCOMES = ["failed", *Outcome]
+_OUTCOMES = ["failed", *OUTCOMES]
 
 
 @screen

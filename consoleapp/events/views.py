@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from django.db.models import BinaryField, Q, TextField
-from django.db.models.functions import Cast, Left, Substr
+from django.db.models import BinaryField, Q
+from django.db.models.functions import Substr
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
@@ -19,7 +19,6 @@ from ingest.aggregates import corrections
 from ingest.destinations import health
 from ingest.models import Event, Payload, Projection, Task
 from ingest.operations import history
-from ingest.values import exact_json
 from ingest.values.delivery import UNSENT
 from ingest.values.lifecycle import Outcome, Reason, State, Trigger
 
@@ -32,7 +31,8 @@ def event(screen: Screen, pk: int, section: str = "events") -> HttpResponse:
     event = get_object_or_404(Event, pk=pk)
     mask = screen.mask(event.stream)
     context = advice.explain(event) | _history(event, mask) | _relations(event)
-    context["projection"] = _projection(event, mask)
+    live = Projection.objects.live(event.stream).filter(aggregate_id=event.aggregate_id, void=False)
+    context |= {"projection": live.defer("state").first(), "state": payloads.state_excerpt(live, mask)}
     if section == "letters" or event.state == State.DEAD:
         context |= related.steps(event) | {"reset": advice.contradiction(event)}
     # A live refresh leaves the payload alone: it never changes.
@@ -92,18 +92,6 @@ def _relations(event: Event) -> dict[str, Any]:
         "resent": taken[-1] if taken and event.state == State.DEAD and not event.fingerprint else None,
         "original": Event.objects.filter(replaced_by=event).values_list("pk", flat=True).first(),
     }
-
-
-def _projection(event: Event, mask: Mask) -> dict[str, Any] | None:
-    """Only the start of the state leaves the database, unless it must be masked."""
-    rows = Projection.objects.live(event.stream).filter(aggregate_id=event.aggregate_id, void=False)
-    start = Left(Cast("state", TextField()), payloads.SHOWN_BYTES + 1)
-    if (row := rows.values("version", "deleted", "tied", "event_id", start=start).first()) is None:
-        return None
-    state = row["start"].encode()
-    if mask.active:
-        state = exact_json.dumps(mask.state(rows.values_list("state", flat=True).first()))
-    return {**row, "state": payloads.excerpt(state)}
 
 
 def _payload(event: Event, mask: Mask) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def _why_none(action: Action, selection: Selection) -> str:
         return "What is parked is held by a failed event, a conflict or a reset. Redrive or discard that."
     if action.is_on_gaps and selection.standing_gaps().exists():
         return "These gaps are being skipped already."
-    return "They have all moved on since the page was shown."
+    return "They have all changed since the page was shown."
 
 
 def _back(request: HttpRequest, action: Action, problem: str) -> HttpResponse:

@@ -57,7 +57,7 @@ FORECASTS: dict[str, Meaning] = {
         Look("Held", "warn", "pause"), "Behind an earlier dead delivery that is not in this set.", "is held", "are held"
     ),
     Forecast.DEAD: Meaning(
-        Look("Will die again", "bad", "cross"), "Still invalid, or at odds with another event.", "will die again"
+        Look("Will die again", "bad", "cross"), "Still invalid, or in conflict with another event.", "will die again"
     ),
     Forecast.DISCARD: Meaning(
         Look("Will be discarded", "quiet", "discard"),
@@ -65,22 +65,22 @@ FORECASTS: dict[str, Meaning] = {
         "will be discarded",
     ),
     Forecast.GIVE_UP: Meaning(
-        Look("Gives up a version", "warn", "skip"),
+        Look("Skips a version", "warn", "skip"),
         "Discarded, and later versions are applied without it.",
-        "gives up a version",
-        "give up a version",
+        "skips a version",
+        "skip a version",
     ),
     Forecast.RESTORE: Meaning(
         Look("Will be restored", "busy", "restore"), "Dead again, and ready for a redrive.", "will be restored"
     ),
     Forecast.ACCEPT_RESET: Meaning(
         Look("Will be accepted", "good", "check"),
-        "What occurred after its old counter's last event starts a new epoch. This cannot be undone.",
+        "Events after the reset count as newer than all before it. This cannot be undone.",
         "will be accepted",
     ),
     Forecast.SKIP: Meaning(
         Look("Will be skipped", "warn", "skip"),
-        "The first missing range is given up, and what can follow is applied.",
+        "Inorder stops waiting for the first missing versions, and applies the events after them.",
         "will be skipped",
     ),
     Forecast.EXTEND: Meaning(
@@ -94,8 +94,8 @@ ENDINGS: dict[str, Meaning] = {
     Ending.APPLIED: Meaning(Look("Applied", "good", "check"), "Part of the aggregate's state.", "applied"),
     Ending.DELIVERED: Meaning(Look("Delivered", "good", "check"), "Taken by the receiver.", "delivered"),
     Ending.RESTORED: Meaning(Look("Restored", "good", "restore"), "Dead again, and ready for a redrive.", "restored"),
-    Ending.SKIPPED: Meaning(Look("Skipped", "good", "skip"), "The first missing range was given up.", "skipped"),
-    Ending.EXTENDED: Meaning(Look("Extended", "good", "clock"), "The deadline was moved on.", "extended"),
+    Ending.SKIPPED: Meaning(Look("Skipped", "good", "skip"), "The first missing versions were skipped.", "skipped"),
+    Ending.EXTENDED: Meaning(Look("Extended", "good", "clock"), "The deadline is now later.", "extended"),
     Ending.DISCARDED: Meaning(
         Look("Discarded", "quiet", "discard"), "Set aside, and kept unless its aggregate is erased.", "discarded"
     ),
@@ -104,7 +104,9 @@ ENDINGS: dict[str, Meaning] = {
     Ending.HELD: Meaning(Look("Held", "warn", "pause"), "Waiting behind an earlier dead delivery.", "held"),
     Ending.DEAD: Meaning(Look("Died again", "bad", "cross"), "Back among the dead letters.", "died again"),
     Ending.UNCHANGED: Meaning(
-        Look("Left alone", "quiet", "stale"), "Changed since the preview, or not fit for the action.", "left alone"
+        Look("Left alone", "quiet", "stale"),
+        "Changed since the preview, or the action does not apply to it.",
+        "left alone",
     ),
     UNDER_WAY: Meaning(Look("Under way", "busy", "clock"), "Acted on, with no final outcome yet.", "under way"),
     NOT_REACHED: Meaning(Look("Not reached", "hollow quiet", "stale"), "Untouched.", "not reached"),

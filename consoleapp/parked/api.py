@@ -49,14 +49,14 @@ def list_gaps(request: HttpRequest, query: Query[GapQuery]) -> dict[str, Any]:
 
 @router.post("/{int:id}/skip", response={202: dict[str, int]})
 def skip_gap(request: HttpRequest, id: int, body: Note = Note()) -> Status[dict[str, int]]:
-    """Give up the first missing range, and release what can follow."""
+    """Stop waiting for the first missing range, and release the events after it."""
     gap_actions.skip(id, actor(request), body.note)
     return Status(202, {"id": id})
 
 
 @router.post("/{int:id}/extend", response=GapOut)
 def extend_gap(request: HttpRequest, id: int, body: Extension) -> dict[str, Any]:
-    """Move the deadline on. The letters of a gap that has timed out are parked again."""
+    """Make the deadline later. The letters of a gap that has timed out are parked again."""
     gap_actions.extend(id, actor(request), body.note, body.by)
     return _present([Gap.objects.get(pk=id)])[0]
 

@@ -65,7 +65,7 @@ def confirm_skip(screen: Screen, pk: int) -> HttpResponse:
         messages.warning(screen.request, f"There is nothing to skip: {gap.aggregate_id} no longer waits on that gap.")
         return redirect("console:parked")
     [(report, unusable, _)] = _rows([gap])
-    context = {"report": report, "gap": gap, "given_up": (gap.first, gap.last), "unusable": unusable}
+    context = {"report": report, "gap": gap, "versions": (gap.first, gap.last), "unusable": unusable}
     return screen.show("parked/skip", "parked", **context, extensions=EXTENSIONS)
 
 

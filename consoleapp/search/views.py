@@ -7,9 +7,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from consoleapp.access.masks import Mask
-from consoleapp.ui.links import aggregate_url
 from consoleapp.ui.pagination import PAGE_SIZE
-from consoleapp.ui.screens import Screen, screen
+from consoleapp.ui.screens import Screen, aggregate_url, screen
 from ingest.deadletters.selection import Selection
 from ingest.models import Event
 from ingest.reports import search

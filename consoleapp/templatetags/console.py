@@ -13,7 +13,7 @@ from consoleapp.parked import strips
 from consoleapp.replays import sentences as replay_sentences
 from consoleapp.streams import refusals
 from consoleapp.ui import icons, words
-from consoleapp.ui.links import aggregate_url
+from consoleapp.ui.screens import aggregate_url
 from ingest.deadletters import reasons
 from ingest.values import durations, exact_json
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ingest.store.counts import RECEIVED, at
 from ingest.values.delivery import DeliveryOutcome
-from ingest.values.lifecycle import Outcome
+from ingest.values.lifecycle import OUTCOMES, Outcome
 
 WINDOWS = {"15m": 15, "1h": 60, "6h": 360}
 _MOST_BARS = 72
@@ -40,7 +40,7 @@ _ANSWERED = (
     Series(DeliveryOutcome.DELIVERED, "Delivered", "good"),
     Series(DeliveryOutcome.RATE_LIMITED, "Rate limited", "warn"),
 )
-EVENTS = Subject((*_DECIDED, _FAILED), frozenset(Outcome) - {one.name for one in _DECIDED} - {Outcome.DISCARDED})
+EVENTS = Subject((*_DECIDED, _FAILED), frozenset(OUTCOMES) - {one.name for one in _DECIDED} - {Outcome.DISCARDED})
 DELIVERIES = Subject((*_ANSWERED, _FAILED), frozenset(DeliveryOutcome) - {one.name for one in _ANSWERED})
 # Listed even at zero, so that the mix keeps its shape.
 _ALWAYS_IN_THE_MIX = (

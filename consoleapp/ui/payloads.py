@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 
 import msgspec
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast, Left
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers.data import JsonLexer
 
+from consoleapp.access.masks import Mask
+from ingest.models import Projection
 from ingest.values import exact_json
 from ingest.values.errors import Invalid
 
@@ -29,6 +33,14 @@ def excerpt(start: bytes) -> Excerpt:
     if not is_cut and (indented := _indented(raw)):
         return Excerpt(mark_safe(highlight(indented, JsonLexer(), HtmlFormatter(nowrap=True))), is_cut)
     return Excerpt(escape(exact_json.storable_text(raw.decode(errors="backslashreplace"))), is_cut)
+
+
+def state_excerpt(projection: QuerySet[Projection], mask: Mask) -> Excerpt | None:
+    """Only the start of the state leaves the database, unless it must be masked."""
+    rows = projection.filter(void=False).annotate(start=Left(Cast("state", TextField()), SHOWN_BYTES + 1))
+    for [state] in rows.values_list("state" if mask.active else "start"):
+        return excerpt(exact_json.dumps(mask.state(state)) if mask.active else state.encode())
+    return None
 
 
 def editable(raw: bytes) -> str:

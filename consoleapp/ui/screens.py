@@ -9,6 +9,7 @@ from django.core.exceptions import BadRequest
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
@@ -167,3 +168,8 @@ def policy_of(name: str) -> Policy:
     if (policy := configuration().streams.get(name)) is None:
         raise Http404("The streams file has no stream of that name.")
     return policy
+
+
+def aggregate_url(stream: str, id: str, page: str = "aggregate") -> str:
+    """The address of an aggregate's page, or of another page about it."""
+    return reverse(f"console:{page}", args=[stream], query={"id": id})

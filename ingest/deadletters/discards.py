@@ -40,7 +40,7 @@ def restore(events: list[Event], actor: str) -> None:
 
 
 def giving_up(events: Sequence[Event]) -> list[Event]:
-    """The letters whose discard lets their sequence go on without their version."""
+    """The letters whose discard makes their sequence skip their version."""
     awaited = [event for event in _in_a_sequence(events) if event.reason in reasons.STANDS_FOR_VERSION]
     same_version, filled = steps.same_version(awaited), set(map(_place, corrections_of(events)))
     return [

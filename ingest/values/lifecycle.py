@@ -76,6 +76,11 @@ class Outcome(StrEnum):
     ID_CONFLICT = auto()
 
 
+# An attempt that makes a dead letter has the reason as its outcome, except for these reasons.
+_NOT_OUTCOMES = (Reason.RETRIES_EXHAUSTED, Reason.WITHDRAWN, Reason.ERASED)
+OUTCOMES: tuple[str, ...] = tuple(dict.fromkeys([*Outcome, *(one for one in Reason if one not in _NOT_OUTCOMES)]))
+
+
 class Trigger(StrEnum):
     """What caused an attempt."""
 

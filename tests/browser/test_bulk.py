@@ -6,7 +6,7 @@ from tests.support.service import eventually
 
 
 @pytest.mark.slow
-def test_500_dead_letters_of_two_causes_are_mended(site, open_page):
+def test_500_dead_letters_of_two_causes_are_fixed(site, open_page):
     site.fail("CHF", 380)
     site.fail("XTS", 120)
     page = open_page()
@@ -39,7 +39,7 @@ def test_500_dead_letters_of_two_causes_are_mended(site, open_page):
         page.get_by_role("link", name="Export as CSV").click()
     assert len(export.value.path().read_text().splitlines()) == 1 + 120
     act(page, "Discard all that match")
-    expect(page.locator("#sentence")).to_have_text("120 give up a version.")
+    expect(page.locator("#sentence")).to_have_text("120 skip a version.")
     page.get_by_label("Why?").fill("Bookings in the test currency")
     act(page, "Start")
     expect(page.locator("#sentence")).to_have_text("Done: 120 discarded.")

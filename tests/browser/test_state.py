@@ -24,8 +24,8 @@ def test_find_a_gap_from_the_overview_and_skip_it(site, open_page):
     eventually(lambda: site.state("ledger", "holey"), {"balance": 11010})
 
     page.goto("/streams/ledger/aggregate?id=holey")
-    expect(page.locator("#verdict")).to_contain_text("It stands at v4, and nothing waits")
-    expect(page.locator("#verdict")).to_contain_text("gave up version 2")
+    expect(page.locator("#verdict")).to_contain_text("at v4")
+    expect(page.locator("#verdict")).to_contain_text("skipped version 2")
     assert site.state("ledger", "bystander") is None
 
 

@@ -48,8 +48,8 @@ def test_the_skip_is_offered_before_a_timed_out_event_is_discarded(operator, led
     gap = f"/parked/{ledger.gap('a').gap.pk}"
     assert "Dead letters 1 Parked 1" in read(operator, "/parked").text
     page = read(operator, f"/dead-letters/{ledger.letter().pk}/confirm-discard")
-    assert "one of the good events" in page.text and f"{gap}/confirm-skip" in page.links()
-    assert "Give up version 2 of a?" in read(operator, f"{gap}/confirm-skip").text
+    assert "Skip the gap instead" in page.text and f"{gap}/confirm-skip" in page.links()
+    assert "Skip version 2 of a?" in read(operator, f"{gap}/confirm-skip").text
 
     assert "Being skipped" in submit(operator, f"{gap}/skip", note="Lost").text
     ledger.work()

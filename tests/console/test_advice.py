@@ -64,7 +64,7 @@ def needs_the_first(state, event):
     return {"n": event.data["n"] if event.version == 1 else state["n"] + 1}
 
 
-def test_a_failed_refold_shows_on_its_aggregate(inbox, viewer):
+def test_a_failed_rebuild_shows_on_its_aggregate(inbox, viewer):
     stream = inbox('ordering = "sequence"', f'projector = "{__name__}:needs_the_first"', name="ledger")
     stream.send(event("a", 1), event("a", 2))
     corrections.withdraw(stream.event("a-1").pk, "ada", "wrong")

@@ -41,8 +41,8 @@ def test_a_sequence_shows_what_is_missing_skipped_and_unusable(operator, ledger)
     ledger.skip("a")
     ledger.send(event("a", 7), event("a", 4, occurred_at="soon"))
     page = read(operator, path(ledger))
-    assert "It stands at v3: versions 4\N{EN DASH}6 are missing" in page.text
-    assert "tester gave up version 2" in page.text
+    assert "v3: versions 4\N{EN DASH}6 are missing" in page.text
+    assert "tester skipped version 2" in page.text
     assert "v1 Applied v2 Skipped v3 Current v4 Dead v5\N{EN DASH}6 Missing v7 Parked" in page.text
     assert f"/dead-letters/{ledger.letter().pk}" in page.links()
     assert "your projector never runs in the console" in page.text

@@ -50,16 +50,16 @@ def in_bulk(stream, action, note=""):
 def test_versions_that_came_after_all_are_not_called_given_up(operator, ledger):
     ledger.send(event("a", 1), event("a", 4))
     ledger.skip("a")
-    assert "gave up versions 2\N{EN DASH}3" in aggregate(operator, ledger).text
+    assert "skipped versions 2\N{EN DASH}3" in aggregate(operator, ledger).text
     ledger.send(event("a", 2), event("a", 3))
     page = aggregate(operator, ledger)
     assert tone(page) == "warn" and "nothing waits" not in page.text
     assert "/dead-letters?stream=ledger&aggregate_id=a" in page.links()
     ledger.redrive(ledger.event("a-2"))
-    assert "gave up version 3." in aggregate(operator, ledger).text
+    assert "skipped version 3." in aggregate(operator, ledger).text
     ledger.redrive(ledger.event("a-3"))
     page = aggregate(operator, ledger)
-    assert tone(page) == "good" and "gave up" not in page.text and "every version up to v4" in page.text
+    assert tone(page) == "good" and "skipped" not in page.text and "every version up to v4" in page.text
 
 
 def test_a_version_that_was_taken_out_is_named(operator, ledger):
@@ -183,7 +183,7 @@ def test_removed_events_still_count_and_hold_their_versions(operator, inbox, wai
     stream.send(event("a", 2))
     stream.redrive(stream.letter())
     sweep(wait)
-    assert not stream.events and "gave up version 3." in aggregate(operator, stream).text
+    assert not stream.events and "skipped version 3." in aggregate(operator, stream).text
     stream.send(event("a", 2, "rival", data={"plan": "pro"}))
     page = read(operator, f"/dead-letters/{stream.letter().pk}")
     assert "cannot be rebuilt" in page.text and "has been discarded" not in page.text
@@ -195,7 +195,7 @@ def test_a_discard_that_lets_a_correction_count_says_so_first(operator, ledger):
     failed = ledger.event("a-1")
     for path in (f"/dead-letters/{failed.pk}", f"/dead-letters/{failed.pk}/confirm-discard"):
         text = read(operator, path).text
-        assert "event fixed, then counts" in text and "Gives up this version" not in text
+        assert "event fixed, then counts" in text and "Skips this version" not in text
     ledger.discard(failed)
     assert ledger.event("fixed").state == "applied"
 
@@ -235,7 +235,7 @@ def test_recovered_letters_keep_their_reason_error_and_number(operator, api, led
     ):
         assert [(row["reason"], row["error"]) for row in rows] == [("retries_exhausted", cause.pattern)] * 2
     text = read(operator, f"/dead-letters?cause={cause.pk}&state=recovered").text
-    assert "3 died of it" in text and "0 dead, 1 discarded, 2 recovered" in text
+    assert "3 failed" in text and "0 dead, 1 discarded, 2 recovered" in text
 
 
 def test_skip_all_is_not_offered_for_holds_and_says_why(operator, ledger):
@@ -260,7 +260,7 @@ def test_a_baseline_is_set_before_the_first_event(operator, ledger):
     assert form in read(operator, "/streams/ledger").links() and "Aggregate id" in read(operator, form).text
     fields = {"version": "40", "state": '{"seen": [40]}'}
     assert "Nothing was set" in submit(operator, "/streams/ledger/baseline", **fields).text
-    assert "It stands at v40" in submit(operator, "/streams/ledger/baseline", aggregate_id="a", **fields).text
+    assert "at v40" in submit(operator, "/streams/ledger/baseline", aggregate_id="a", **fields).text
     ledger.send(event("a", 41))
     assert ledger.seen("a") == [40, 41]
 

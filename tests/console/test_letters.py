@@ -33,7 +33,7 @@ def failing(ledger):
 def test_groups_come_largest_first_and_lead_to_their_rows(operator, failing):
     page = read(operator, "/dead-letters")
     assert page.text.index("3 events Every try to apply") < page.text.index("1 event These events are not valid")
-    assert "3 died in the last 24 hours" in page.text and reasons.of("retries_exhausted").group.fix in page.text
+    assert "3 failed in the last 24 hours" in page.text and reasons.of("retries_exhausted").group.fix in page.text
     group = read(operator, "/dead-letters" + page.links(**{"class": "group-link"})[1])
     assert group.rows == [failing.event("b-1").pk]
 
@@ -47,7 +47,7 @@ def test_the_trend_forgets_what_is_older_than_a_day(operator, ledger, wait):
         ledger.send(event(name, 1, data={"reject": True}))
         causes.file()
         wait(hours=hours)
-    assert "3 events" in (text := read(operator, "/dead-letters").text) and "2 died in the last 24 hours" in text
+    assert "3 events" in (text := read(operator, "/dead-letters").text) and "2 failed in the last 24 hours" in text
 
 
 @pytest.mark.parametrize(

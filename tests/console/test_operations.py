@@ -101,7 +101,7 @@ def test_discarding_timed_out_events_offers_to_skip_just_their_gaps(operator, le
     ledger.work()
     assert "good events" not in preview(operator, "discard", reason="validation_failed")[0].text
     page, path = preview(operator, "discard", aggregate_id="a")
-    assert "good events" in page.text and "2 give up a version" in page.text
+    assert "good events" in page.text and "2 skip a version" in page.text
     assert "1 will be skipped" in submit(operator, f"{path}/skip-instead").text
     submit(operator, f"/operations/{Operation.objects.latest('pk').pk}/start")
     run()

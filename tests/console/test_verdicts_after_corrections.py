@@ -21,7 +21,7 @@ def take_out_the_second(stream):
 def test_a_version_that_was_taken_out_is_not_blamed_on_the_gap_timeout(operator, ledger):
     take_out_the_second(ledger)
     text = aggregate(operator, ledger)
-    assert "took out version 2" in text and "gave up" not in text
+    assert "took out version 2" in text and "skipped" not in text
     # Release 0.1.0 recorded no actor.
     OperatorDecision.objects.update(actor="")
     assert verdicts.of_aggregate(ledger.name, "a").given_up == []
@@ -31,7 +31,7 @@ def test_nor_is_it_once_its_event_is_dead_for_another_reason(operator, ledger):
     take_out_the_second(ledger)
     Event.objects.filter(external_id="a-2").update(state="dead", reason="validation_failed")
     text = aggregate(operator, ledger)
-    assert "An admin gave up version 2" in text and "gap timeout" not in text
+    assert "An admin skipped version 2" in text and "gap timeout" not in text
 
 
 def test_no_version_is_called_higher_when_there_is_no_state(operator, ledger):
