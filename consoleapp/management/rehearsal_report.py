@@ -15,16 +15,16 @@ from ingest.rehearsal.runner import Findings
 from ingest.rehearsal.samples import Sent
 from ingest.values import exact_json
 from ingest.values.exact_json import quote, shorten
-from ingest.values.lifecycle import Outcome
+from ingest.values.lifecycle import Outcome, Reason
 
 _MOST_LISTED, _MOST_EVENTS, _LONGEST_BODY = 5, 10, 400
 _MISHAPS: dict[str, str] = {
     Outcome.VALIDATION_FAILED: "Invalid",
     Outcome.HANDLER_ERROR: "Failed in the projector or an upcaster",
-    Outcome.ID_CONFLICT: "In conflict over an id",
-    Outcome.VERSION_CONFLICT: "In conflict over a version",
-    Outcome.VERSION_RESET: "Taken for a version reset",
-    Outcome.ARRIVED_AFTER_SKIP: "Too late for their epoch",
+    Reason.ID_CONFLICT: "In conflict over an id",
+    Reason.VERSION_CONFLICT: "In conflict over a version",
+    Reason.VERSION_RESET: "Taken for a version reset",
+    Reason.ARRIVED_AFTER_SKIP: "Too late for their epoch",
 }
 
 

@@ -133,7 +133,7 @@ class Decision:
 
     def dead(self, event: Event, reason: Reason, detail: str) -> None:
         if (event.state, event.reason) != (State.DEAD, reason):
-            self._record(event, State.DEAD, reason, Outcome(reason), detail)
+            self._record(event, State.DEAD, reason, reason, detail)
 
     def fail(self, event: Event, failure: Failure) -> None:
         if event.state in _FINAL:
@@ -141,7 +141,13 @@ class Decision:
         self._keep(event, charge(self.policy, event, failure)._replace(duration_ms=self.projector.duration_ms))
 
     def _record(
-        self, event: Event, state: State, reason: str, outcome: Outcome, detail: str, duration_ms: float | None = None
+        self,
+        event: Event,
+        state: State,
+        reason: str,
+        outcome: Outcome | Reason,
+        detail: str,
+        duration_ms: float | None = None,
     ) -> None:
         trigger = event.trigger or Trigger.RELEASE
         verdict = Verdict(

@@ -157,7 +157,7 @@ class Verdict(NamedTuple):
     before: str
     state: State
     reason: str
-    outcome: Outcome
+    outcome: Outcome | Reason
     trigger: Trigger
     detail: str = ""
     trace: str = ""
