@@ -40,8 +40,8 @@ class Metrics(Collector):
 def _streams(names: list[str], now: datetime) -> Iterator[Metric]:
     totals, queued, waiting = counts.every_total(), health.queued_since(), health.oldest_waiting()
     paused = set(Stream.objects.exclude(paused_at=None).values_list("name", flat=True))
-    standing = Gap.objects.filter(closed_at=None).values_list("stream", "state").annotate(Count("pk"))
-    gaps = Counter({(stream, state): amount for stream, state, amount in standing})
+    open_gaps = Gap.objects.filter(closed_at=None).values_list("stream", "state").annotate(Count("pk"))
+    gaps = Counter({(stream, state): amount for stream, state, amount in open_gaps})
     received = {(name,): totals[name, counts.RECEIVED] for name in names}
     yield _counter("events_received", "Events taken in, duplicates included.", "stream", received)
     outcomes = {key: totals[key] for key in product(names, Outcome)}
@@ -56,7 +56,7 @@ def _streams(names: list[str], now: datetime) -> Iterator[Metric]:
     yield _gauge("oldest_waiting_seconds", "Age of the oldest pending, retrying or parked event.", "stream", oldest)
     kinds = (GapState.OPEN, GapState.TIMED_OUT, GapState.HELD)
     yield _gauge(
-        "gaps", "Aggregates that stand still.", "stream state", {one: gaps[one] for one in product(names, kinds)}
+        "gaps", "Aggregates that wait at a gap.", "stream state", {one: gaps[one] for one in product(names, kinds)}
     )
     yield _gauge("stream_paused", "1 while applying is paused.", "stream", {(one,): one in paused for one in names})
 
@@ -70,7 +70,7 @@ def _destinations(now: datetime) -> Iterator[Metric]:
     yield _gauge("deliveries_owed", "Pending and retrying deliveries.", labels, {key: one.backlog for key, one in each})
     yield _gauge("dead_deliveries", "Dead deliveries.", labels, {key: one.states["dead"] for key, one in each})
     ages = {key: _age(one.oldest_owed_at, now) for key, one in each}
-    yield _gauge("oldest_owed_seconds", "Age of the oldest delivery that is owed.", labels, ages)
+    yield _gauge("oldest_owed_seconds", "Age of the oldest pending or retrying delivery.", labels, ages)
     yield _gauge(
         "destination_paused", "1 while it is paused.", labels, {key: bool(one.row.paused) for key, one in each}
     )
@@ -88,8 +88,8 @@ def _alerts(now: datetime) -> Iterator[Metric]:
     for group in groups.open_groups():
         amounts[group.kind,] += group.amount
     yield _gauge("alerts_open", "Open alerts. Counting stops past 5,000 in one stream.", "kind", amounts)
-    paging, unsent = configuration().alerts, Notification.objects.order_by("pk").values_list("queued_at", flat=True)
-    ages = {(one,): _age(unsent.filter(channel=one).first(), now) for one in (paging.channels if paging else ())}
+    alerts, unsent = configuration().alerts, Notification.objects.order_by("pk").values_list("queued_at", flat=True)
+    ages = {(one,): _age(unsent.filter(channel=one).first(), now) for one in (alerts.channels if alerts else ())}
     yield _gauge("oldest_notification_seconds", "Age of the oldest notification not yet sent.", "channel", ages)
 
 

@@ -65,7 +65,7 @@ def findings(
 
 def _processes(health: Health, now: datetime) -> Iterator[Finding]:
     if health.write_problem:
-        # The processes stand still for it, and have no fault of their own to report.
+        # Every process waits for the database, so none is reported as down.
         finding = sentences.meaning(Alert(kind=Alert.Kind.DATABASE_DOWN, stream="", destination=""))
         yield finding._replace(title=f"{finding.title}: {health.write_problem}", action="", url="")
         return
@@ -93,7 +93,7 @@ def _processes(health: Health, now: datetime) -> Iterator[Finding]:
 
 
 def _operations(now: datetime) -> Iterator[Finding]:
-    """Those that stand still with work left. One that stopped by itself waits for a decision too."""
+    """Those that are halted with work left. One that stopped by itself waits for a decision too."""
     waiting = Q(status__in=(Status.PAUSED, Status.STOPPED)) | Q(status=Status.RUNNING, due_at__lt=now - conditions.LATE)
     for one in Operation.objects.filter(waiting).order_by("-pk")[:_OPERATIONS_SHOWN]:
         if one.step_failed:
@@ -104,7 +104,7 @@ def _operations(now: datetime) -> Iterator[Finding]:
             tone, how, advice = (
                 "warn",
                 "stopped itself",
-                "Its sample failed. Fix the cause and resume it, or cancel it.",
+                "The items that it tried first failed. Fix the cause and resume it, or cancel it.",
             )
         else:
             tone, how, advice = "warn", "is paused", "It does nothing more until someone resumes it or cancels it."
@@ -123,7 +123,7 @@ def _replays(now: datetime) -> Iterator[Finding]:
 
 def _unsent() -> Iterator[Finding]:
     for one in Notification.objects.filter(failures__gt=0):
-        if (paging := configuration().alerts) and one.channel in paging.channels:
+        if (alerts := configuration().alerts) and one.channel in alerts.channels:
             detail = f"The last try failed: {one.problem}. They are kept and tried again. Check [alerts]."
             yield Finding("bad", "bell", f"Alerts are not getting out by {one.channel}", detail)
 
@@ -167,8 +167,8 @@ def _unsettled(totals: Mapping[str, Counter[str]], streams: Iterable[Stream]) ->
     for stream in streams:
         waiting = counted(totals.get(stream.name, Counter())[State.PENDING], "event waits", "events wait")
         title = f"{stream.name} is not being applied: its {', '.join(stored_policies.changed_keys(stream))} changed"
-        detail = f"{waiting}, and nothing is lost. Replay it and promote that, confirm the change, or undo it."
-        yield Finding("bad", "pause", title, detail, "Settle", reverse("console:stream", args=[stream.name]))
+        detail = f"{waiting}, and nothing is lost. Rebuild its state with a replay, confirm the change, or undo it."
+        yield Finding("bad", "pause", title, detail, "See the change", reverse("console:stream", args=[stream.name]))
 
 
 def _alerts(groups: Iterable[Group]) -> Iterator[Finding]:
@@ -193,7 +193,7 @@ def _dead(totals: Mapping[str, Counter[str]], masked: Collection[str]) -> Iterat
 
 
 def _error(cause: Cause) -> str:
-    """A pattern has its ids and numbers blanked, which a lone letter has no need of."""
+    """A cause's pattern hides ids and numbers, so a lone letter shows its own error instead."""
     errors = Letter.objects.filter(state=State.DEAD, cause=cause.pk).values_list("error", flat=True)
     return (errors.first() if cause.count == 1 else None) or cause.pattern
 
@@ -216,7 +216,7 @@ def _waiting(totals: Mapping[str, Counter[str]]) -> Iterator[Finding]:
         url = reverse("console:events", query={"stream": stream, "state": State.RETRYING})
         yield Finding("warn", "redrive", f"{counted(amount, 'event')} retrying in {stream}", detail, "See errors", url)
     for stream, amount in _most(totals, State.PARKED):
-        detail = "An earlier version is missing or has failed, or a reset is open. Other aggregates are not held up."
+        detail = "They wait for a missing or failed earlier version, or for a decision on a reset. Other events go on."
         url = reverse("console:parked", query={"stream": stream})
         yield Finding("warn", "pause", f"{counted(amount, 'event')} parked in {stream}", detail, "See gaps", url)
 

@@ -1,26 +1,57 @@
+"""The API's calls on a stream: its counts, aggregates, policy and readiness."""
+
 from codecs import BOM_UTF8
-from datetime import datetime
+from collections import Counter
+from datetime import datetime, timedelta
 from typing import Any
 
-from django.http import Http404, HttpRequest
+from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import reverse
 from ninja import Query, Router, Schema
 from pydantic import Field, StrictInt
 
 from consoleapp.access.masks import Mask
 from consoleapp.api.auth import ADMINS, actor
-from consoleapp.api.shapes import ByName, Note, Page, Text
-from consoleapp.streams import sources
-from consoleapp.streams.readiness_api import ReadinessOut, readiness_of
+from consoleapp.api.filters import given
+from consoleapp.api.shapes import ByName, Note, Page, Paging, Text
+from consoleapp.streams import dry_run, policy_text, sources
+from consoleapp.ui.screens import policy_of
 from ingest.aggregates import baselines, states
 from ingest.erasure import erasures
-from ingest.models import Erasure, Projection, Stream
+from ingest.models import Erasure, PolicyChange, Projection, Stream
 from ingest.policies import pauses, stored_policies
+from ingest.reports import disorder, readiness
 from ingest.store import counts
-from ingest.values import exact_json
+from ingest.streams import configuration
+from ingest.values import durations, exact_json
 from ingest.values.errors import BadRequest, Invalid
+from ingest.values.exact_json import storable_text
 from ingest.values.lifecycle import State
 
 router = Router(tags=["Streams"])
+
+
+class GapsOut(Schema):
+    filled: int
+    given_up: int
+    open: int
+    timed_out: int
+    median_seconds: float | None
+    longest_seconds: float | None
+
+
+class ReadinessOut(Schema):
+    ready: bool
+    obstacles: list[str]
+    advice: list[str]
+    events: int = 0
+    invalid: int = 0
+    missing: dict[str, int] = {}
+    out_of_order: int = 0
+    longest_delay_seconds: float | None = None
+    duplicates: int = 0
+    gaps: GapsOut | None = None
+    suggested_gap_timeout: str | None = None
 
 
 class StreamOut(sources.api_schema()):  # type: ignore[misc]
@@ -65,6 +96,27 @@ class AggregateOut(Schema):
     tied: bool
 
 
+class PolicyOut(Schema):
+    at: datetime
+    policy: dict[str, Any]
+
+
+class Sample(Schema):
+    payload: str = Field(description="An event, as JSON text.")
+    headers: str = Field("", description="One on each line, as Name: value.")
+
+
+class FieldOut(Schema):
+    name: str
+    value: str
+    place: str
+
+
+class TrialOut(Schema):
+    error: str | None
+    fields: list[FieldOut]
+
+
 @router.get("", response=Page[StreamOut])
 def list_streams(request: HttpRequest, query: Query[ByName]) -> dict[str, Any]:
     """By name."""
@@ -75,7 +127,7 @@ def list_streams(request: HttpRequest, query: Query[ByName]) -> dict[str, Any]:
 @router.get("/{name}", response=StreamDetail)
 def get_stream(request: HttpRequest, name: Text) -> dict[str, Any]:
     stream, totals = _stream(name), counts.totals(name)[name]
-    return _present(stream, totals) | {"readiness": readiness_of(name, totals)}
+    return _present(stream, totals) | {"readiness": _readiness(name, totals)}
 
 
 @router.get("/{name}/aggregates/{anyid:id}", response=AggregateOut)
@@ -126,6 +178,53 @@ def confirm_policy_change(request: HttpRequest, name: Text, body: Note = Note())
     """Needs a note. Says that the old and the new rules order the stored events alike, so that applying goes on."""
     stored_policies.confirm(name, actor(request), body.note)
     return get_stream(request, name)
+
+
+@router.get("/{name}/policies", response=Page[PolicyOut])
+def list_past_policies(request: HttpRequest, name: Text, query: Query[Paging]) -> dict[str, Any]:
+    return query.of(PolicyChange.objects.filter(**given(stream=name)), list)
+
+
+@router.get("/{name}/policy.md")
+def export_policy(request: HttpRequest, name: Text) -> HttpResponse:
+    intake = request.build_absolute_uri(reverse("ingest:receive", args=[name]))
+    text = policy_text.markdown(policy_of(name), intake, configuration().path)
+    return HttpResponse(text, content_type="text/markdown; charset=utf-8")
+
+
+@router.post("/{name}/try", response=TrialOut)
+def try_a_payload(request: HttpRequest, name: Text, body: Sample) -> dict[str, Any]:
+    """What intake would read from it. Nothing is stored."""
+    found = dry_run.attempt(policy_of(name), storable_text(body.payload), storable_text(body.headers))
+    return {"error": found.error or None, "fields": [field._asdict() for field in found.fields]}
+
+
+def _readiness(stream: str, totals: Counter[str]) -> ReadinessOut | None:
+    """None unless the stream is being observed."""
+    if (policy := configuration().streams.get(stream)) is None or policy.mode != "observe":
+        return None
+    report = readiness.assess(policy, disorder.measure(stream), totals)
+    out = ReadinessOut(ready=report.is_ready, obstacles=report.obstacles, advice=report.advice)
+    if measures := report.measures:
+        out.events, out.invalid, out.missing = measures.events, measures.invalid, measures.missing
+        out.out_of_order, out.duplicates = len(measures.delays), measures.duplicates
+        out.longest_delay_seconds = _seconds(measures.longest_delay)
+    if gaps := report.gaps:
+        out.gaps = GapsOut(
+            filled=len(gaps.waits),
+            given_up=gaps.given_up,
+            open=gaps.open,
+            timed_out=gaps.timed_out,
+            median_seconds=_seconds(gaps.median),
+            longest_seconds=_seconds(gaps.longest),
+        )
+    if report.suggested_gap_timeout:
+        out.suggested_gap_timeout = durations.show(report.suggested_gap_timeout)
+    return out
+
+
+def _seconds(length: timedelta | None) -> float | None:
+    return None if length is None else length.total_seconds()
 
 
 def _stream(name: str) -> Stream:

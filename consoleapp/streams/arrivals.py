@@ -12,7 +12,7 @@ from ingest.values.lifecycle import Outcome, Reason
 
 _KEPT = "Kept, and changes nothing."
 _NOT_SENT = "Kept. It changes nothing, and is sent to no destination."
-_CORRECTS = "If the first event has failed, discarding it lets this one count."
+_CORRECTS = "If the first event has failed, discard it and this one takes its place."
 
 
 class Rule(NamedTuple):
@@ -24,29 +24,35 @@ class Rule(NamedTuple):
 def table(policy: Policy) -> Iterator[Rule]:
     yield from {"latest": _latest, "sequence": _sequence, "none": _none}[policy.ordering](policy)
     if policy.ordering != "none" and policy.version_type == "counter":
-        holds = " It holds its aggregate." if policy.ordering == "sequence" else ""
+        holds = " The aggregate's later events wait." if policy.ordering == "sequence" else ""
         yield Rule("A known version with other content", Reason.VERSION_CONFLICT, f"A dead letter.{holds} {_CORRECTS}")
     if skew := reset_skew(policy):
         when = f"A version and an occurred time that disagree with the current event's, by over {skew}"
-        yield Rule(when, Reason.VERSION_RESET, "A dead letter. It holds its aggregate until someone settles it.")
+        yield Rule(
+            when,
+            Reason.VERSION_RESET,
+            "A dead letter. Its aggregate waits until someone decides whether the versions were reset.",
+        )
         when = f"A known version and content that occurred over {skew} apart from the first"
-        yield Rule(when, Reason.VERSION_RESET, "The same: equal charges after a reset are no repeats.")
+        yield Rule(
+            when, Reason.VERSION_RESET, "A dead letter too: after a reset, a new event can look just like an old one."
+        )
     if policy.ordering != "none":
         then = _NOT_SENT if policy.ordering == "sequence" else _KEPT
         yield Rule("A version up to its aggregate's baseline", Outcome.STALE, then)
     if policy.preset and policy.ordering != "none":
-        yield Rule("One with no aggregate or no version", Outcome.APPLIED, "Kept, and touches no state.")
+        yield Rule("One with no aggregate or no version", Outcome.APPLIED, "Kept, and changes no state.")
     if policy.ordering != "none" and not policy.has_ties:
         yield Rule("Known content under a new id", Outcome.STALE, _NOT_SENT)
     if policy.unordered_types:
-        yield Rule(f"A type like {', '.join(policy.unordered_types)}", Outcome.APPLIED, "Kept, and touches no state.")
+        yield Rule(f"A type like {', '.join(policy.unordered_types)}", Outcome.APPLIED, "Kept, and changes no state.")
     lacking = "no id, or an" if policy.preset else "or a missing or"
     window = f" within {show(policy.dedupe_for)}" if policy.dedupe_for else ""
     yield Rule(f"The same id and content{window}", Outcome.DUPLICATE, "Counted on the original, and dropped.")
     yield Rule(
         f"The same id with other content{window}",
         Reason.ID_CONFLICT,
-        f"A dead letter. The first one stands. {_CORRECTS}",
+        f"A dead letter. The first event still counts. {_CORRECTS}",
     )
     yield Rule(f"Bad JSON, {lacking} unreadable field", Reason.VALIDATION_FAILED, "A dead letter.")
     if policy.schemas:
@@ -70,12 +76,12 @@ def table(policy: Policy) -> Iterator[Rule]:
 
 def _latest(policy: Policy) -> Iterator[Rule]:
     higher, lower = "It becomes the aggregate's state.", _KEPT
-    delete = "It leaves a tombstone that only a higher version lifts."
+    delete = "The aggregate is marked as deleted, until a higher version arrives."
     if partial.is_used(policy):
-        higher = "Its data is laid over that of the lower versions."
+        higher = "Its data is merged over that of the lower versions."
         if policy.projector_name != "merge":
-            higher = "A whole snapshot becomes the state. A thin event's keys are laid over the lower versions' data."
-        lower = "Its data goes under that of partial, higher versions. If that adds a key, the revision rises."
+            higher = "A whole snapshot becomes the state. A partial event's keys are merged over the earlier data."
+        lower = "It adds only the keys that higher, partial events did not set. If it adds any, the revision rises."
         delete += " Data from before it is not merged again."
     yield Rule("A higher version", Outcome.APPLIED, higher)
     yield Rule("A lower version", Outcome.STALE, lower)
@@ -90,18 +96,20 @@ def _latest(policy: Policy) -> Iterator[Rule]:
 
 
 def _sequence(policy: Policy) -> Iterator[Rule]:
-    then = f"It releases what waited for it. The first version is {policy.first_version}."
+    then = f"It is applied, and so are the events that waited for it. The first version is {policy.first_version}."
     yield Rule("The next version", Outcome.APPLIED, then)
-    yield Rule("A version beyond the next", Outcome.PARKED, "It waits for the gap to fill, and uses no retries.")
+    yield Rule("A version beyond the next", Outcome.PARKED, "It waits for the missing versions, and uses no retries.")
     when = f"Nothing fills a gap for {show(policy.gap_timeout)}"
     if policy.on_gap_timeout == "skip":
-        yield Rule(when, Outcome.APPLIED, "The gap is skipped, and what waited is applied.")
+        yield Rule(when, Outcome.APPLIED, "The gap is skipped, and the waiting events are applied.")
     else:
-        yield Rule(when, Reason.GAP_TIMEOUT, "What waited becomes dead letters, which heal if the gap fills.")
+        yield Rule(
+            when, Reason.GAP_TIMEOUT, "The waiting events become dead letters. They are applied if the gap fills later."
+        )
     yield Rule(
         "A version that was skipped", Reason.ARRIVED_AFTER_SKIP, "A dead letter. A redrive puts it in its place."
     )
 
 
 def _none(policy: Policy) -> Iterator[Rule]:
-    yield Rule("An event with a new id", Outcome.APPLIED, "Whatever its version.")
+    yield Rule("An event with a new id", Outcome.APPLIED, "It is applied, whatever its version.")

@@ -28,16 +28,16 @@ def of_policy(policy: Policy) -> Iterator[Check]:
     is_open = policy.verify is not None and policy.verify.scheme == "none"
     yield Check(not is_open, "Senders are verified", "Anyone who can reach it can post. Set “verify”.")
     yield Check(bool(policy.owner), "It has an owner", "Set “owner”, so that whoever is paged knows whom to ask.")
-    yield Check(bool(policy.why), "Its ordering is explained", "Set “why” to what another would get wrong.")
+    yield Check(bool(policy.why), "Its ordering is explained", "Set “why” to say why this ordering suits the sender.")
     yield Check(bool(policy.runbook), "It has a runbook", "Set “runbook”. It is shown beside each dead letter.")
     yield Check(
         policy.dedupe_for is None or policy.dedupe_for >= _SENDERS_RETRY_FOR,
-        "Ids outlast a sender's retries",
+        "Ids are remembered for longer than senders retry",
         f"Some senders retry for {show(_SENDERS_RETRY_FOR)}. Raise dedupe_for, or remove it.",
     )
     if policy.keep_for:
-        fix = f"A replay mends only what is kept. Raise keep_for to {show(_BUGS_HIDE_FOR)} or more."
-        yield Check(policy.keep_for >= _BUGS_HIDE_FOR, "Events are kept long enough to mend a bug", fix)
+        fix = f"A replay can use only the events that are still kept. Raise keep_for to {show(_BUGS_HIDE_FOR)} or more."
+        yield Check(policy.keep_for >= _BUGS_HIDE_FOR, "Events are kept long enough to fix a bug", fix)
     if policy.has_ties:
         fix = "Set tie_break. Without it, the event id decides between events of one version."
         yield Check(bool(policy.tie_break or policy.preset_ties), "Ties have a rule", fix)
@@ -46,15 +46,15 @@ def of_policy(policy: Policy) -> Iterator[Check]:
         yield Check(not plain, "Nothing leaves this host unencrypted", f"Use https for {', '.join(plain)}.")
 
 
-def of_paging(policy: Policy) -> Iterator[Check]:
-    paging = configuration().alerts
+def of_alerts(policy: Policy) -> Iterator[Check]:
+    alerts = configuration().alerts
     fix = "Add [alerts] to the streams file, with url_env or email."
-    if paging and policy.mode == "observe":
+    if alerts and policy.mode == "observe":
         fix = 'A stream in observe mode pages nobody. Set mode = "enforce" when it is ready.'
-    yield Check(paging is not None and policy.mode != "observe", "Its alerts reach someone", fix)
-    if paging:
+    yield Check(alerts is not None and policy.mode != "observe", "Its alerts reach someone", fix)
+    if alerts:
         yield Check(
-            bool(paging.console_url or paging.console.startswith("https://")),
+            bool(alerts.console_url or alerts.console.startswith("https://")),
             "Alerts link to the console",
             "Set console_url under [alerts].",
         )
@@ -71,6 +71,6 @@ def of_traffic(policy: Policy, measures: Measures | None, totals: Counter[str]) 
     if policy.ordering == "sequence":
         longest = measures.longest_delay or timedelta()
         fix = f"An event came {roughly(longest)} late, and gap_timeout is {show(policy.gap_timeout)}. Raise it."
-        yield Check(longest < policy.gap_timeout, "The gap timeout outlasts the measured delays", fix)
+        yield Check(longest < policy.gap_timeout, "The gap timeout is longer than the measured delays", fix)
     dead = totals["dead_letters"]
     yield Check(not dead, "Dead letters are dealt with", f"Redrive or discard its {counted(dead, 'dead letter')}.")

@@ -21,23 +21,23 @@ class Field(NamedTuple):
     place: str
 
 
-class Trial(NamedTuple):
+class Result(NamedTuple):
     error: str
     fields: list[Field] = []
     data: payloads.Excerpt | None = None
     events: int = 1
 
 
-def attempt(policy: Policy, payload: str, header_lines: str) -> Trial:
+def attempt(policy: Policy, payload: str, header_lines: str) -> Result:
     if len(raw := payload.encode()) > LONGEST:
-        return Trial(f"this form takes at most {LONGEST // 1024} KiB")
+        return Result(f"this form takes at most {LONGEST // 1024} KiB")
     try:
         given = _headers(header_lines)
         bodies = source_bodies.events_of(policy, raw, given)
     except (source_bodies.TooLarge, Invalid) as error:
-        return Trial(str(error))
+        return Result(str(error))
     if not bodies:
-        return Trial("it holds no event")
+        return Result("it holds no event")
     headers = accept.headers_to_keep(policy, given, single=len(bodies) == 1)
     found = reading.read(policy, bodies[0], headers, timezone.now())
     try:
@@ -45,12 +45,12 @@ def attempt(policy: Policy, payload: str, header_lines: str) -> Trial:
         data = exact_json.dumps(reading.data_of(policy, document))
         places = {name: _place(policy, name, document) for name in policy.fields.places}
     except Invalid as error:
-        return Trial(found.error or str(error), events=len(bodies))
+        return Result(found.error or str(error), events=len(bodies))
     fields = [
         Field(name, "" if (value := getattr(found, name)) in ("", None) else _shown(value), places[name])
         for name in ("id", "aggregate_id", "version", "type", "occurred_at", "deleted", "epoch")
     ]
-    return Trial(found.error, fields, payloads.excerpt(data[: payloads.SHOWN_BYTES + 1]), len(bodies))
+    return Result(found.error, fields, payloads.excerpt(data[: payloads.SHOWN_BYTES + 1]), len(bodies))
 
 
 def _headers(lines: str) -> dict[str, str]:

@@ -6,14 +6,13 @@ import shlex
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from consoleapp.streams.signatures import signing
 from ingest.streams import Policy, reading
 from ingest.streams.expressions import Expression
-from ingest.streams.signatures import StandardWebhooks
+from ingest.streams.signatures import BodySignature, Signature, StandardWebhooks, TimedSignature
 from ingest.streams.verify import Verify
 
 # Fixed, so that running the command twice makes a duplicate and not an id conflict.
@@ -21,6 +20,8 @@ _ID = "example-event"
 FILE = "event.json"
 _VERSIONS = {"time": "2025-01-01T00:00:00Z", "text": "a"}
 _PATH = re.compile(r'\b(?:body|headers)(?:\.(?:\w+|"[^"\\]+"))+', re.ASCII)
+_ENCODE = {"hex": r"od -An -vtx1 | tr -d ' \n'", "base64": "openssl base64 -A"}
+_NOW = "now=$(date +%s)"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def curl(policy: Policy, url: str, streams_folder: Path) -> Example:
     if needs_file:
         before, data = [f"body=$(cat {FILE})"], '"$body"'
     if verify.signature:
-        if signed := signing(verify.signature, _secret(verify, streams_folder), headers.get("webhook-id", "")):
+        if signed := _signing(verify.signature, _secret(verify, streams_folder), headers.get("webhook-id", "")):
             before = [*(before or [f"body={data}"]), *signed.lines]
             data, proof = '"$body"', [f"-H {one}" for one in signed.headers]
         else:
@@ -109,3 +110,32 @@ def _secret(verify: Verify, streams_folder: Path) -> str:
     if not verify.secret_env:
         return f"$(cat {shlex.quote(str(streams_folder / verify.secret_file[0]))})"
     return f"${name}" if (name := verify.secret_env[0]).isidentifier() else f"$(printenv {shlex.quote(name)})"
+
+
+class Signing(NamedTuple):
+    # They run first, with the request's body in $body.
+    lines: list[str]
+    # Shell words.
+    headers: list[str]
+
+
+def _signing(signature: Signature, secret: str, message_id: str) -> Signing | None:
+    """Shell lines that sign the request as its sender would. None for a kind of signature that a user wrote."""
+    key = f'-hmac "{secret}"'
+    if type(signature) is BodySignature:
+        header = shlex.quote(f"{signature.header}: {signature.prefix}") + '"$signature"'
+        return Signing([_sign('"$body"', key, signature.algorithm, signature.encoding)], [header])
+    if type(signature) is TimedSignature:
+        start = shlex.quote(f"{signature.header}: {signature.time_key}=")
+        middle = shlex.quote(f"{signature.separator}{signature.signature_key}=")
+        line = _sign(f'"$now"{shlex.quote(signature.joiner)}"$body"', key, "sha256", "hex")
+        return Signing([_NOW, line], [f'{start}"$now"{middle}"$signature"'])
+    if type(signature) is StandardWebhooks:
+        decode = f"key=$(printf %s \"{secret}\" | sed 's/^whsec_//' | openssl base64 -d -A | {_ENCODE['hex']})"
+        line = _sign(f'"{message_id}.$now.$body"', '-mac HMAC -macopt "hexkey:$key"', "sha256", "base64")
+        return Signing([_NOW, decode, line], ['"webhook-timestamp: $now"', '"webhook-signature: v1,$signature"'])
+    return None
+
+
+def _sign(text: str, key: str, algorithm: str, encoding: str) -> str:
+    return f"signature=$(printf %s {text} |\n  openssl dgst -{algorithm} {key} -binary | {_ENCODE[encoding]})"

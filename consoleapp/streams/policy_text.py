@@ -45,7 +45,7 @@ def _blocks(policy: Policy, intake_url: str, streams_file: Path) -> Iterator[str
     yield "## Production checklist"
     yield "\n".join(
         f"- [x] {check.claim}" if check.holds else f"- [ ] {check.claim}. {_plain(check.fix)}"
-        for check in (*checklist.of_policy(policy), *checklist.of_paging(policy))
+        for check in (*checklist.of_policy(policy), *checklist.of_alerts(policy))
     )
     yield f"{SIGNATURE} {_plain(streams_file.name)}. Change that file, not this one."
 

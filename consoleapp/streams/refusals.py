@@ -1,4 +1,4 @@
-"""What to do about refused requests: mend the cause, then get the events back."""
+"""What to do about refused requests: fix the cause, then get the events back."""
 
 from ingest.streams import configuration
 from ingest.streams.signatures import MISTIMED

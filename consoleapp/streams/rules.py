@@ -34,9 +34,7 @@ class Place(NamedTuple):
 
 def ordering(policy: Policy) -> str:
     if partial.is_used(policy):
-        return (
-            "The highest version wins. Partial events are laid over each other in version order, however they arrive."
-        )
+        return "The highest version wins. Partial events are merged in version order, whatever order they arrive in."
     return _ORDERINGS[policy.ordering]
 
 
@@ -45,9 +43,9 @@ def places(policy: Policy) -> Iterator[Place]:
     need = "Needed for state" if policy.preset else "Required"
     meanings = {
         "id": "Required. Tells a repeat from a new event.",
-        "aggregate_id": f"{need}. The partition key: order is kept within it." if ordered else "Optional.",
-        "version": f"{f'{need}. The order signal' if ordered else 'Optional'}: {_VERSION_TYPES[policy.version_type]}.",
-        "data": "What the state is made from." if policy.projector_name else "Compared, to tell a repeat.",
+        "aggregate_id": f"{need}. What the event is about, such as one invoice." if ordered else "Optional.",
+        "version": f"{f'{need}. Decides the order' if ordered else 'Optional'}: {_VERSION_TYPES[policy.version_type]}.",
+        "data": "What the state is made from." if policy.projector_name else "Compared to recognise a repeat.",
         "type": "Optional.",
         "occurred_at": "Optional. The producer's time.",
         "deleted": "Optional. True marks the aggregate as deleted.",
@@ -76,10 +74,18 @@ def terms(policy: Policy) -> Iterator[tuple[str, str]]:
     if policy.ordering != "none":
         yield "Partition key", policy.fields.describe("aggregate_id")
         yield "Order signal", f"{policy.fields.describe('version')}: {_VERSION_TYPES[policy.version_type]}."
-        yield "Ties", f"The winner is {tie_order(policy)}." if policy.has_ties else "None: a counter names one event."
+        yield (
+            "Ties",
+            f"The winner is {tie_order(policy)}." if policy.has_ties else "None. Each version belongs to one event.",
+        )
     if policy.ordering != "none" and policy.version_type == "counter":
         skew = reset_skew(policy)
-        yield "Clock skew", f"{skew}. Beyond it, a reset is suspected." if skew else "Off: resets are not looked for."
+        yield (
+            "Clock skew",
+            f"{skew}. If times and versions disagree by more, the sender may have reset its versions."
+            if skew
+            else "Off: resets are not looked for.",
+        )
     yield "Projector", policy.projector_name or "None: it keeps no state."
     yield "Events are kept", f"For {show(policy.keep_for)} once finished." if policy.keep_for else "For ever."
     yield "Ids are kept", f"For {show(policy.dedupe_for)}." if policy.dedupe_for else "For ever."
@@ -110,9 +116,9 @@ def times(policy: Policy) -> Iterator[tuple[str, str]]:
 def replaying(policy: Policy) -> Iterator[tuple[str, str]]:
     yield "Reads", "Applied and stale events, from their stored bytes. Operators' decisions stand."
     if policy.keep_for:
-        yield "Reaches back", f"{show(policy.keep_for)}. Older events can no longer be folded again, or backfilled."
+        yield "Reaches back", f"{show(policy.keep_for)}. Older events can no longer be replayed or backfilled."
     if policy.projector_name:
-        yield "Writes", "An isolated projection, until an admin promotes it."
+        yield "Writes", "A separate copy of the state, which goes live only when an admin promotes it."
     backfill = " or ".join(one.name for one in policy.sends_to if one.send == "events")
     yield "Sends", f"Nothing, unless it is asked to backfill {backfill}." if backfill else "Nothing."
     if policy.projector_name:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from consoleapp.streams import api, changes, imports_api, policy_api, upload, views
+from consoleapp.streams import api, changes, imports, views
 
 urlpatterns = [
     path("streams/<name>", views.stream, name="stream"),
@@ -11,6 +11,6 @@ urlpatterns = [
     path("streams/<name>/resume", views.resume, name="resume-stream"),
     path("streams/<name>/confirm-settle", changes.confirm, name="confirm-settle"),
     path("streams/<name>/settle", changes.settle, name="settle"),
-    path("streams/<name>/import", upload.upload, name="import"),
+    path("streams/<name>/import", imports.upload, name="import"),
 ]
-routers = [("/streams", api.router), ("/streams", policy_api.router), ("/streams", imports_api.router)]
+routers = [("/streams", api.router), ("/streams", imports.router)]

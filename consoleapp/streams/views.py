@@ -31,7 +31,7 @@ def stream(screen: Screen, name: str) -> HttpResponse:
     measures = disorder.measure(name)
     checks = [
         *checklist.of_policy(policy),
-        *checklist.of_paging(policy),
+        *checklist.of_alerts(policy),
         *checklist.of_traffic(policy, measures, screen.totals[name]),
     ]
     row = Stream.objects.filter(name=name).first()
@@ -81,7 +81,7 @@ def try_payload(request: HttpRequest, name: str) -> HttpResponse:
     if request.method == "POST":
         payload, headers = form.get("payload", ""), form.get("headers", "")
         result = dry_run.attempt(policy, payload, headers)
-    return Screen(request).show("stream/try", "stream", name=name, payload=payload, headers=headers, trial=result)
+    return Screen(request).show("stream/try", "stream", name=name, payload=payload, headers=headers, result=result)
 
 
 @screen

@@ -25,7 +25,7 @@ class KafkaPartition(models.Model):
 
 
 class KafkaConsumer(models.Model):
-    """The last word from any of a stream's consumers."""
+    """The latest report from any of a stream's consumers."""
 
     stream = KeyField(primary_key=True)
     seen_at = models.DateTimeField()

@@ -1,4 +1,4 @@
-"""What a stream is told, and what it makes of a request.
+"""A stream's configuration, and how it reads a request.
 
 `config` turns the streams file into typed and frozen policies. Under a policy, `verify` and `signatures` know the
 sender, and `reading` finds an event's `fields` in its bytes. `presets` does both for particular senders.

@@ -17,7 +17,7 @@ TOMBSTONE_TYPE = "tombstone"
 ROOTS = {"key": KEY, "partition": PARTITION, "offset": OFFSET, "timestamp": TIMESTAMP, "position": POSITION}
 # Defaults under `version = "offset"`, where a body is a row: its `data` and `occurred_at` are only columns.
 BY_OFFSET = {"data": "body", "occurred_at": "timestamp"}
-# What an export showed to be wrong with the stored bytes, such as that it cut them off. Only an edit mends that.
+# What an export showed to be wrong with the stored bytes, such as that it cut them off. Only an edit fixes that.
 PROBLEM = ":problem"
 COMPRESSED = "the value is gzip data, which is not unpacked; have the producer send JSON and set compression.type"
 CANNOT_BE_ORDERED = (

@@ -43,5 +43,5 @@ def test_a_message_can_be_tried_with_its_key_and_offset(inbox):
     operator = signed_in(person("ada", "operator"))
     inbox(LATEST, KAFKA, BY_OFFSET, name="s")
     form = operator.get(url := reverse("console:try-payload", args=["s"])).context
-    trial = operator.post(url, {"payload": form["payload"], "headers": form["headers"]}).context["trial"]
-    assert (trial.error, [field.value for field in trial.fields[:3]]) == ("", ["plans/0/0", "example", "0"])
+    result = operator.post(url, {"payload": form["payload"], "headers": form["headers"]}).context["result"]
+    assert (result.error, [field.value for field in result.fields[:3]]) == ("", ["plans/0/0", "example", "0"])

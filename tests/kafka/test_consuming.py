@@ -105,7 +105,7 @@ def test_a_consumer_killed_between_the_store_and_the_commit_applies_nothing_twic
     assert service.state("s", "a") == 20
     assert service.counts("s")["duplicates"] >= stored
     eventually(lambda: service.api("streams/s").json["kafka"]["lag"], 0)
-    assert service.stop() == 0 and "Traceback" not in service.log
+    assert service.stop() == 0 and service.errors == []
 
 
 @contextmanager

@@ -38,7 +38,7 @@ class Command(BaseCommand):
                 for fault in faults:
                     # Not self.stdout, which the progress bar would draw over.
                     print(f"line {fault.line}: {shell.printable(fault.error)}")
-                show(str(job.tally))
+                show(str(job.counts))
 
             job = Import(policy, report)
             try:
@@ -49,17 +49,17 @@ class Command(BaseCommand):
             except BadRequest as error:
                 raise CommandError(error) from None
             except BaseException:
-                self.stderr.write(f"Stopped after {job.tally}. Run the same command again to go on.")
+                self.stderr.write(f"Stopped after {job.counts}. Run the same command again to go on.")
                 raise
-        tally = job.tally
-        self.stdout.write(f"Dry run, nothing written: {tally}." if dry_run else f"{tally}.")
-        for sentence in consequences(policy, tally, dry_run):
+        counts = job.counts
+        self.stdout.write(f"Dry run, nothing written: {counts}." if dry_run else f"{counts}.")
+        for sentence in consequences(policy, counts, dry_run):
             self.stdout.write(sentence)
-        if tally.accepted and not dry_run and not heartbeats.is_served():
+        if counts.accepted and not dry_run and not heartbeats.is_served():
             self.stdout.write("They are stored, and will be applied once serve runs.")
-        if tally.stopped:
-            raise CommandError(f"{files.name(file)} was not read to its end: {tally.stopped}.")
-        if tally.missing_pages:
-            raise CommandError(tally.missing_pages, returncode=PAGES_ARE_MISSING)
-        if tally.invalid or tally.conflicts:
+        if counts.stopped:
+            raise CommandError(f"{files.name(file)} was not read to its end: {counts.stopped}.")
+        if counts.missing_pages:
+            raise CommandError(counts.missing_pages, returncode=PAGES_ARE_MISSING)
+        if counts.invalid or counts.conflicts:
             raise SystemExit(SOME_ARE_DEAD)

@@ -7,7 +7,7 @@ from ingest.management.checked import check_sources, checked_configuration
 from ingest.sources import consumers
 from ingest.store import sessions
 from ingest.streams.config import sources
-from ingest.worker import jobs
+from ingest.worker import loop
 
 
 class Command(BaseCommand):
@@ -27,6 +27,6 @@ class Command(BaseCommand):
             raise CommandError(f"{unknown[0]} is no stream with a {keys} key. These are: {', '.join(known)}.")
         policies = [policy for name, policy in known.items() if name in (streams or known)]
         check_sources(policies)
-        jobs.stop_on_signals()
+        loop.stop_on_signals()
         with processes.logged():
-            consumers.run(policies, jobs.stopping)
+            consumers.run(policies, loop.stopping)

@@ -63,10 +63,10 @@ class ImportCounts:
 
 
 class Import:
-    """`report` is called after each batch with its faults. `tally` holds what is done, even after an exception."""
+    """`report` is called after each batch with its faults. `counts` holds what is done, even after an exception."""
 
     def __init__(self, policy: Policy, report: Callable[[list[Fault]], object]) -> None:
-        self.policy, self.report, self.tally = policy, report, ImportCounts()
+        self.policy, self.report, self.counts = policy, report, ImportCounts()
 
     def dry_run(self, messages: Iterable[Message]) -> None:
         with closing(DryRun()) as dry_run:
@@ -88,12 +88,12 @@ class Import:
                 now = timezone.now()
                 arrivals = [message.read(self.policy, now) for message in batch]
                 self._count(batch, arrivals, self._store(arrivals, now))
-            ending = self.tally.stopped and f", then stopped at {self.tally.stopped}"
-            ending += ", with pages missing" if self.tally.missing_pages else ""
+            ending = self.counts.stopped and f", then stopped at {self.counts.stopped}"
+            ending += ", with pages missing" if self.counts.missing_pages else ""
         finally:
             with suppress(Error):
-                AuditEntry.objects.filter(pk=entry.pk).update(detail=f"{name}: {self.tally}{ending}")
-                if self.tally.total:
+                AuditEntry.objects.filter(pk=entry.pk).update(detail=f"{name}: {self.counts}{ending}")
+                if self.counts.total:
                     self._hold_gaps(timedelta())
 
     def _hold_gaps(self, span: timedelta) -> None:
@@ -109,10 +109,10 @@ class Import:
                     yield batch
                     batch, size = [], 0
         except Unreadable as error:
-            self.tally.stopped = str(error)
+            self.counts.stopped = str(error)
         else:
             if isinstance(messages, Messages) and messages.pages.are_missing:
-                self.tally.missing_pages = _MISSING_PAGES
+                self.counts.missing_pages = _MISSING_PAGES
         if batch:
             yield batch
 
@@ -130,19 +130,19 @@ class Import:
         return verdicts
 
     def _count(self, batch: list[Message], arrivals: list[Arrival], verdicts: list[DedupeResult]) -> None:
-        tally, faults = self.tally, []
+        counts, faults = self.counts, []
         for message, arrival, verdict in zip(batch, arrivals, verdicts, strict=True):
             event = arrival.event
             if event.error:
-                tally.invalid += 1
-                tally.new_letters += verdict != DedupeResult.REPEAT
+                counts.invalid += 1
+                counts.new_letters += verdict != DedupeResult.REPEAT
                 faults.append(Fault(message.line, event.id, Reason.VALIDATION_FAILED, event.error))
             elif verdict == DedupeResult.CONFLICT:
-                tally.conflicts += 1
-                tally.new_letters += 1
+                counts.conflicts += 1
+                counts.new_letters += 1
                 faults.append(Fault(message.line, event.id, Reason.ID_CONFLICT, id_conflict_error(event.id)))
             elif verdict == DedupeResult.REPEAT:
-                tally.duplicates += 1
+                counts.duplicates += 1
             else:
-                tally.accepted += 1
+                counts.accepted += 1
         self.report(faults)

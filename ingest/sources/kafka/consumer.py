@@ -1,6 +1,6 @@
 """One stream's member of its consumer group: fetch, store, and only then commit.
 
-Whatever was fetched stays in hand until it is stored, through any rebalance or outage, and nothing is committed but
+Whatever was fetched stays in memory until it is stored, through any rebalance or outage, and nothing is committed but
 what was stored. So every fault ends in a redelivery at worst, which the inbox takes as a duplicate.
 """
 
@@ -32,7 +32,7 @@ BATCH_BYTES = 8 << 20
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 1.0
 REPORT_SECONDS = 5.0
-# A part of any rebalance.
+# These occur in any rebalance.
 _ORDINARY = {
     KafkaError._PARTITION_EOF,
     KafkaError._ASSIGNMENT_LOST,
@@ -179,18 +179,18 @@ class StreamConsumer:
         self._paused = wanted
 
     def _report(self) -> None:
-        survey, in_hand = None, {one.partition: one.offset for one in reversed(self._batch)}
+        survey, unstored = None, {one.partition: one.offset for one in reversed(self._batch)}
         try:
-            survey = lag.survey(self._kafka, self._topic, self._rewound | in_hand)
+            survey = lag.survey(self._kafka, self._topic, self._rewound | unstored)
         except KafkaException as error:
             self._note(error.args[0])
-        # librdkafka tells of some faults only once, so one stands until partitions are seen to be read.
+        # librdkafka tells of some faults only once, so one is reported until partitions are read again.
         if survey and survey.lags and not self._problem_is_new:
             self._problem = ""
         self._problem_is_new, self._next_report = False, time.monotonic() + REPORT_SECONDS
         progress.report(self._policy.name, self._topic, survey, self._is_held, self._problem)
         if survey:
-            progress.note_positions(self._policy.name, self._topic, survey, in_hand)
+            progress.note_positions(self._policy.name, self._topic, survey, unstored)
 
     def _note(self, error: KafkaError) -> None:
         if error.fatal():

@@ -1,4 +1,5 @@
-"""The streams file. `loading` turns it into a `policy` per stream, each `destination` and `paging`.
+"""The streams file. `loader` turns it into a `policy` for each stream, each `destination`, and `alerts`.
 
-`fitting` checks a stream's keys against each other, and `problems` words whatever is wrong.
+`sources` registers the brokers that a stream can read, `checks` compares a stream's keys with each other, and
+`problems` explains whatever is wrong.
 """

@@ -1,4 +1,4 @@
-"""The [alerts] table: where openings and closings are sent."""
+"""The [alerts] table: where notifications are sent."""
 
 import os
 import re

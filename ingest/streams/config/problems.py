@@ -26,11 +26,11 @@ _WRONG_TYPE = {
 
 
 class ConfigError(Exception):
-    """The configuration cannot be used. The message is written for the person who can mend it."""
+    """The configuration cannot be used. The message is written for the person who can fix it."""
 
 
 class Misfit(ValueError):
-    """A key that is right by itself and wrong beside another."""
+    """A key that is valid by itself, but conflicts with another."""
 
     def __init__(self, key: str, fix: str) -> None:
         super().__init__(fix)

@@ -10,7 +10,7 @@ from ingest.streams.config.tables import Table, Texts
 
 
 class WithSecrets(Table):
-    """A table with `secret_env` and its twin. Either may list several, for a rotation."""
+    """A table with `secret_env` and `secret_file`. Either may list several, for a rotation."""
 
     secret_env: Texts = ()
     secret_file: Texts = ()

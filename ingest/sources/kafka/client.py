@@ -1,1 +1,0 @@
-from ingest.sources.consumers import check as check
