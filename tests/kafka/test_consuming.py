@@ -182,6 +182,6 @@ def test_a_store_that_hangs_past_the_poll_interval_loses_nothing(inbox, topic, i
     assert (stream.counts("applied"), stream.state("a")) == ((2,), {"n": 2})
 
 
-def test_a_healthy_consumer_has_a_pulse(inbox, topic, consume):
+def test_a_healthy_consumer_writes_a_heartbeat(inbox, topic, consume):
     consume(inbox(LATEST, topic.key, name="plans"))
     eventually(lambda: heartbeats.last_seen("kafka:plans") is not None)

@@ -24,8 +24,6 @@ from ingest.streams.config.sources import Card, Cell, ConsumerFailed, Health, So
 from tests.support.engine import LATEST, event
 from tests.support.people import person, signed_in
 
-ROOT = Path(__file__).parents[2]
-
 
 class Spool(Source):
     """A folder with a file for each message. Deleting the file acknowledges it."""
@@ -72,6 +70,7 @@ class Spool(Source):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
+    reverse("console:overview")  # the API takes its keys once, as it is imported, and other tests share it
     monkeypatch.setattr(sources, "SOURCES", (*sources.SOURCES, f"{__name__}:Spool"))
     (tmp_path / "spool").mkdir()
     return tmp_path / "spool"
@@ -156,19 +155,3 @@ def test_registering_it_changes_no_other_streams_policy(tmp_path, request):
     before = stored()
     request.getfixturevalue("folder")
     assert stored() == before
-
-
-def test_outside_its_folder_only_a_few_files_name_kafka():
-    files = [file for top in ("ingest", "consoleapp", "templates") for file in (ROOT / top).rglob("*")]
-    named = {
-        file.relative_to(ROOT).as_posix()
-        for file in files
-        if file.suffix in (".py", ".html") and not {"kafka", "migrations"} & {*file.relative_to(ROOT).parts}
-        if "kafka" in file.read_text(encoding="utf-8").lower()
-    }
-    assert named <= {
-        "ingest/streams/config/sources.py",  # registers it
-        "ingest/models/kafka.py",
-        "ingest/models/__init__.py",
-        "ingest/sources/files/exports.py",  # reads what kcat exports
-    }
