@@ -27,19 +27,21 @@ class Plan:
     intake_only: bool = False
 
 
-def reading(snapshot: Path) -> dict[str, str]:
+def environment_for(snapshot: Path) -> dict[str, str]:
     """The environment of a process that reads this copy of the streams file."""
     return os.environ | {"INORDER_STREAMS_SNAPSHOT": str(snapshot)}
 
 
 class Generation:
-    """All that run under one copy of the streams file. A reload makes the next."""
+    """The processes that run under one copy of the streams file. A reload makes the next."""
 
-    def __init__(self, plan: Plan, listeners: list[socket.socket], snapshot: Path, consumes: bool) -> None:
-        self.plan, self.env = plan, reading(snapshot)
-        self._loaded, (self._hear, self._tell) = 0, os.pipe()
-        os.set_blocking(self._hear, False)
-        self.web = [Child("web server", partial(self._start_web, listener)) for listener in listeners]
+    def __init__(self, plan: Plan, listener: socket.socket, snapshot: Path, consumes: bool) -> None:
+        self.plan, self.env = plan, environment_for(snapshot)
+        # Each web process writes a byte to this pipe when it has loaded.
+        self._loaded_reader, self._loaded_writer = os.pipe()
+        self._loaded = 0
+        os.set_blocking(self._loaded_reader, False)
+        self.web = [Child("web server", partial(self._start_web, listener)) for _ in range(plan.web_processes)]
         self.background = self._background(consumes) if plan.workers else []
 
     @property
@@ -49,14 +51,14 @@ class Generation:
     def is_serving(self) -> bool:
         """Whether each web process has loaded the site and the streams file."""
         try:
-            self._loaded += len(os.read(self._hear, 4096))
+            self._loaded += len(os.read(self._loaded_reader, 4096))
         except BlockingIOError:
             return self._loaded >= len(self.web)
         return self.is_serving()
 
     def close(self) -> None:
-        os.close(self._hear)
-        os.close(self._tell)
+        os.close(self._loaded_reader)
+        os.close(self._loaded_writer)
 
     def _background(self, consumes: bool) -> list[Child]:
         queues = [*["apply"] * self.plan.workers, "deliver", "operate"]
@@ -70,7 +72,7 @@ class Generation:
         return spawn([*PYTHON, "django", *command], env=self.env)
 
     def _start_web(self, listener: socket.socket) -> subprocess.Popen[bytes]:
-        inherited = [listener.fileno(), self._tell]
+        inherited = [listener.fileno(), self._loaded_writer]
         env = self.env | {"INORDER_LISTENS_AS": self.plan.address.names}
         if self.plan.intake_only:
             env["INORDER_INTAKE_ONLY"] = "1"

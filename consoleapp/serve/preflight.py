@@ -12,7 +12,7 @@ from django.db import Error as DatabaseError
 
 from consoleapp.embedded import SetupError
 from consoleapp.serve import schema
-from consoleapp.serve.children import PYTHON, reading
+from consoleapp.serve.children import PYTHON, environment_for
 from consoleapp.serve.processes import kill_group, spawn
 
 TIMEOUT_SECONDS = 60
@@ -28,7 +28,7 @@ class Preflight:
             str(self._result.fileno()),
             "activate" if activates else "try",
         ]
-        self._process = spawn(command, env=reading(snapshot), pass_fds=[self._result.fileno()])
+        self._process = spawn(command, env=environment_for(snapshot), pass_fds=[self._result.fileno()])
 
     def is_over(self) -> bool:
         return self._process.poll() is not None or time.monotonic() > self._deadline

@@ -30,9 +30,9 @@ def take_snapshot() -> Path:
 
 
 class Reloader:
-    def __init__(self, plan: Plan, listeners: list[socket.socket], snapshot: Path, consumes: bool) -> None:
-        self.plan, self.listeners = plan, listeners
-        self.current = Generation(plan, listeners, snapshot, consumes)
+    def __init__(self, plan: Plan, listener: socket.socket, snapshot: Path, consumes: bool) -> None:
+        self.plan, self.listener = plan, listener
+        self.current = Generation(plan, listener, snapshot, consumes)
         self.is_reload_wanted = False
         self._preflight: Preflight | None = None
         # These go on serving until the new web processes have loaded.
@@ -64,8 +64,7 @@ class Reloader:
     def stop(self) -> None:
         if self._preflight:
             self._preflight.cancel()
-        for listener in self.listeners:  # or new connections would wait with no process to accept them
-            listener.close()
+        self.listener.close()  # or new connections would wait with no process to accept them
         stopping = [child for child, _ in self._stopping]
         processes.stop([*self.current.children, *self._old_web, *stopping], GRACE_SECONDS)
         self.current.close()
@@ -77,7 +76,7 @@ class Reloader:
                 self._preflight = Preflight(take_snapshot(), activates=bool(self.plan.workers))
         elif self._preflight.is_over():
             preflight, self._preflight, old = self._preflight, None, self.current
-            self.current = Generation(self.plan, self.listeners, preflight.snapshot, preflight.finish())
+            self.current = Generation(self.plan, self.listener, preflight.snapshot, preflight.finish())
             self._old_web += old.web
             self._terminate(old.background)
             old.close()

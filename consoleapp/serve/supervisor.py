@@ -42,8 +42,7 @@ def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> Non
                 schema.wait_for_migrate(policies=True)
                 listener = plan.address.listen()
             connection.close()
-            listeners = [listener] * plan.web_processes
-            reloader = Reloader(plan, listeners, snapshot, any(policy.source for policy in policies))
+            reloader = Reloader(plan, listener, snapshot, any(policy.source for policy in policies))
             supervise(reloader, supervise_servers, on_ready, hangups)
     except ConfigError as error:
         raise SetupError(str(error)) from None
