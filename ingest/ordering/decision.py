@@ -41,7 +41,7 @@ class Decision:
         self.skipped: list[Span] = []
         # Arrivals that the batch had no time for. Their tasks stay queued.
         self.postponed: list[Event] = []
-        # Set when more parked events can be applied than this batch had room for; with the next event, if that is known.
+        # Set when the batch had no room for all parked events that can apply; with the next event, if that is known.
         self.unfinished = False
         self.resume_with: Event | None = None
         # Only a correction may ask for a lower version.
