@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from ingest.alerts import incidents, refusals, stale_runs
+from ingest.destinations import claims
 from ingest.models import Alert
 from ingest.store import counts
 
@@ -36,7 +37,7 @@ CONDITIONS = {
             LIMIT 1
         ) IS NULL
     """,
-    Alert.Kind.OVERDUE: """
+    Alert.Kind.OVERDUE: f"""
         SELECT stream, '', '' FROM ingest_task WHERE queued_at < %(late)s
         UNION
         SELECT stream, '', '' FROM ingest_replay WHERE due_at < %(late)s
@@ -45,7 +46,7 @@ CONDITIONS = {
         SELECT '', '', '' FROM ingest_operation WHERE due_at < %(late)s OR step_failed
         UNION
         SELECT stream, name, '' FROM ingest_destination
-        WHERE (SELECT min(due_at) FROM ingest_delivery WHERE destination = name) < %(late)s
+        WHERE {claims.FIRST_DUE} < %(late)s
            -- A receiver that answers 429 for ever keeps its deliveries freshly due.
            OR quiet_until > %(late)s AND (
                SELECT min(owed_at) FROM ingest_delivery WHERE destination = name AND state IN ('pending', 'retrying')

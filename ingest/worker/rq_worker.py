@@ -47,6 +47,8 @@ class Listener:
         self._queue, self._register_at = queue, 0.0
         self._worker: Any = None
         if wake.queue(queue) is not None:
+            for name in ("rq.worker", "rq.job"):  # RQ would log three lines for each job
+                logging.getLogger(name).setLevel(logging.WARNING)
             options: dict[str, Any] = {"worker_class": RQWorker, "serializer": JSONSerializer}
             self._worker = get_worker(wake.queue_name(queue), worker_ttl=_REGISTER_SECONDS, **options)
             # A Redis that is frozen must not keep the worker from PostgreSQL.
