@@ -7,7 +7,10 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, Self
+
+from ingest.db import keepalive
 
 _GRACE_SECONDS = 5
 
@@ -19,7 +22,8 @@ class Overran(BaseException):
 class TimeLimit:
     """Interrupts a call that takes too long. If it will not be interrupted, ends the process.
 
-    Signals reach only the main thread, which is where workers and the clock run.
+    Signals reach only the main thread, which is where workers run. A transaction that is open around the calls is
+    kept alive, however long they take together.
     """
 
     def __init__(self, seconds: float) -> None:
@@ -27,6 +31,8 @@ class TimeLimit:
         self._enforced = threading.current_thread() is threading.main_thread()
         self._running = False
         self._watched_until = 0.0
+        # A short call fits in the time that any transaction may be idle.
+        self._keep_alive_at = time.monotonic() + 1 if seconds + _GRACE_SECONDS < keepalive.IDLE_SECONDS else 0.0
 
     def __enter__(self) -> Self:
         if self._enforced:
@@ -42,6 +48,9 @@ class TimeLimit:
 
     @contextmanager
     def call(self) -> Iterator[None]:
+        if time.monotonic() > self._keep_alive_at:
+            keepalive.allow(timedelta(seconds=self.seconds))
+            self._keep_alive_at = time.monotonic() + 1
         if not self._enforced:
             yield
             return

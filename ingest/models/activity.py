@@ -64,9 +64,6 @@ class Heartbeat(models.Model):
         constraints = [models.UniqueConstraint(name="heartbeat_process", fields=["name", "backend_pid"])]
 
 
-Pulse = Heartbeat
-
-
 class ImportHold(models.Model):
     """What an import of a file leaves behind, so that its events time out no gap and raise no alert."""
 

@@ -10,7 +10,8 @@ from django.db.backends.signals import connection_created
 from ingest.db import keepalive, sql
 from ingest.store import rollbacks
 
-_SETTINGS = """
+_SETTINGS = f"""
+    SET {keepalive.IDLE_LIMIT}; SET {keepalive.UNREAD_LIMIT};
     SET default_transaction_isolation = 'read committed'; SET DateStyle = ISO; SET IntervalStyle = postgres;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
     -- A migration or a promotion takes as long as it takes. A limit in the connection's own options is meant for us.
@@ -39,7 +40,6 @@ def _prepare(connection: BaseDatabaseWrapper, **_: object) -> None:
     if connection is not connections[DEFAULT_DB_ALIAS]:
         return
     try:
-        keepalive.keep(connection)
         with connection.wrap_database_errors:
             connection.connection.execute(_SETTINGS, prepare=False)
         [(is_read_only, may_write)] = sql.run(_ACCESS)
