@@ -13,7 +13,7 @@ from ingest.models.activity import Heartbeat
 from ingest.models.operations import Status
 from ingest.models.work import StreamRemoval
 from ingest.store import locks
-from ingest.values import heartbeats
+from ingest.streams.config import sources
 from ingest.values.errors import Conflict, NotFound
 
 PAGES_PER_STEP = 1000
@@ -99,12 +99,12 @@ def _operations_on(name: str) -> QuerySet[models.Operation]:
 @transaction.atomic
 def _finish(name: str) -> None:
     """Delete the few rows that name the stream in another way, and then its own."""
-    consumer = heartbeats.KAFKA + name
+    consumers = [f"{key}:{name}" for key in sources.registered()]
     models.Operation.objects.filter(filter__stream=name).delete()
-    models.Notification.objects.filter(Q(change__stream=name) | Q(change__process=consumer)).delete()
+    models.Notification.objects.filter(Q(change__stream=name) | Q(change__process__in=consumers)).delete()
     for table in (models.Alert, models.Announcement):
-        table.objects.filter(process=consumer).delete()
-    Heartbeat.objects.filter(name=consumer).delete()
+        table.objects.filter(process__in=consumers).delete()
+    Heartbeat.objects.filter(name__in=consumers).delete()
     entries = models.AuditEntry.objects.filter(stream=name)
     entries.filter(action__in=_INCIDENTS).delete()
     entries.filter(action="baseline").update(detail="")

@@ -29,7 +29,7 @@ def test_missing_versions_are_counted_shown_and_given_up_on_promotion(inbox):
     given_up = OperatorDecision.objects.filter(kind="give_up", actor="ada").values_list("aggregate_id", "first", "last")
     assert sorted(given_up) == [("a", 2, 3), ("a", 5, 5), ("b", 1, 1)]
     texts = [read(admin, f"/streams/s/aggregate?id={id}").text for id in "ac"]
-    assert [("every version" in text, "ada gave up" in text) for text in texts] == [(False, True), (True, False)]
+    assert [("every version" in text, "ada skipped" in text) for text in texts] == [(False, True), (True, False)]
     assert replay(stream, "again").passed_over == 0
 
 

@@ -38,7 +38,7 @@ def digests(stream):
 def imported(stream, *events):
     run = Import(stream.policy, lambda faults: None)
     run.run([Message(1, json.dumps(one).encode(), {}) for one in events], "file", "tester")
-    return run.tally.accepted, run.tally.duplicates, run.tally.conflicts
+    return run.counts.accepted, run.counts.duplicates, run.counts.conflicts
 
 
 def preview(**parts):

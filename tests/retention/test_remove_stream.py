@@ -5,11 +5,12 @@ import pytest
 from django.apps import apps
 from django.core.management import CommandError, call_command
 from django.db import connection
+from django.utils import timezone
 
 from ingest.alerts import evaluation
 from ingest.deadletters.selection import Selection
 from ingest.erasure import erasures
-from ingest.models import AuditEntry, Stream
+from ingest.models import Alert, AuditEntry, Notification, Stream
 from ingest.operations import control
 from ingest.operations.words import Action
 from ingest.retention import streams
@@ -74,6 +75,10 @@ def test_only_the_record_of_it_stays_and_other_streams_are_untouched(inbox, rece
     fill(inbox, receiver, NAME, MARKER)
     fill(inbox, receiver, "kept", "harmless")
     control.create(Action.REDRIVE, Selection(), "tester")
+    now, consumer = timezone.now(), f"kafka:{NAME}"
+    Alert.objects.create(kind=Alert.Kind.WORKERS_DOWN, process=consumer, opened_at=now)
+    for change in ({"process": consumer}, {"stream": NAME}):
+        Notification.objects.create(channel="webhook", change=change, queued_at=now, due_at=now)
     take_out(inbox)
     before = rows_of("kept")
     assert sum(map(bool, rows_of(NAME).values())) > 15
