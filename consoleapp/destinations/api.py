@@ -11,8 +11,7 @@ from consoleapp.api.auth import actor
 from consoleapp.api.filters import given
 from consoleapp.api.shapes import AttemptOut, ByName, Note, Page, Paging, Text
 from consoleapp.destinations import sentences
-from ingest.destinations import actions as recovery
-from ingest.destinations import health as reports
+from ingest.destinations import actions, health
 from ingest.models import Destination
 from ingest.values.delivery import DeliveryOutcome, DeliveryState
 
@@ -47,14 +46,14 @@ def list_destinations(request: HttpRequest, query: Query[DestinationQuery]) -> d
     rows = Destination.objects.filter(**given(stream=query.stream))
 
     def present(page: list[Destination]) -> list[dict[str, Any]]:
-        return [_present(request, one) for one in reports.describe(rows.filter(name__in=[row.name for row in page]))]
+        return [_present(request, one) for one in health.describe(rows.filter(name__in=[row.name for row in page]))]
 
     return query.of(rows, present)
 
 
 @router.get("/{name}", response=DestinationOut)
 def get_destination(request: HttpRequest, name: Text) -> dict[str, Any]:
-    for report in reports.describe(Destination.objects.filter(name=name)):
+    for report in health.describe(Destination.objects.filter(name=name)):
         return _present(request, report)
     raise Http404("There is no destination of that name.")
 
@@ -62,37 +61,37 @@ def get_destination(request: HttpRequest, name: Text) -> dict[str, Any]:
 @router.get("/{name}/attempts", response=Page[AttemptOut])
 def list_attempts(request: HttpRequest, name: Text, query: Query[Paging]) -> dict[str, Any]:
     mask = _mask(request, name)
-    return query.of(reports.recent_attempts(name), lambda page: [shapes.present(mask, one) for one in page])
+    return query.of(health.recent_attempts(name), lambda page: [shapes.present(mask, one) for one in page])
 
 
 @router.post("/{name}/pause", response=DestinationOut)
 def pause(request: HttpRequest, name: Text, body: Note = Note()) -> dict[str, Any]:
-    recovery.pause(name, actor(request), body.note)
+    actions.pause(name, actor(request), body.note)
     return get_destination(request, name)
 
 
 @router.post("/{name}/resume", response=DestinationOut)
 def resume(request: HttpRequest, name: Text, body: Note = Note()) -> dict[str, Any]:
-    recovery.resume(name, actor(request), body.note)
+    actions.resume(name, actor(request), body.note)
     return get_destination(request, name)
 
 
 @router.post("/{name}/retry-now", response={202: DestinationOut})
 def retry_now(request: HttpRequest, name: Text, body: Note = Note()) -> Status[dict[str, Any]]:
-    recovery.retry_now(name, actor(request), body.note)
+    actions.retry_now(name, actor(request), body.note)
     return Status(202, get_destination(request, name))
 
 
 @router.post("/{name}/resend", response={202: DestinationOut})
 def resend(request: HttpRequest, name: Text, body: Resend) -> Status[dict[str, Any]]:
     """Send the current state again under fresh keys: one aggregate's, or without `aggregate_id` everyone's."""
-    recovery.resend_state(name, actor(request), body.note, body.aggregate_id)
+    actions.resend_state(name, actor(request), body.note, body.aggregate_id)
     return Status(202, get_destination(request, name))
 
 
 @router.post("/{name}/test", response=AttemptOut)
 def send_test(request: HttpRequest, name: Text, body: Note = Note()) -> dict[str, Any]:
-    return shapes.present(_mask(request, name), recovery.send_test(name, actor(request), body.note))
+    return shapes.present(_mask(request, name), actions.send_test(name, actor(request), body.note))
 
 
 def _mask(request: HttpRequest, name: str) -> Mask:
@@ -101,9 +100,9 @@ def _mask(request: HttpRequest, name: str) -> Mask:
     return Mask.of(request, stream)
 
 
-def _present(request: HttpRequest, report: reports.DestinationReport) -> dict[str, Any]:
+def _present(request: HttpRequest, report: health.DestinationReport) -> dict[str, Any]:
     now = timezone.now()
-    status, cause = sentences.status(report, now), reports.cause(report, now)
+    status, cause = sentences.status(report, now), health.cause(report, now)
     return {key: getattr(report.row, key) for key in ("name", "stream", "policy")} | {
         "paused": report.row.paused or None,
         "status": status.look.label.lower().replace(" ", "_").replace("-", "_"),

@@ -15,9 +15,8 @@ from consoleapp.events import related
 from consoleapp.ui import payloads
 from consoleapp.ui.actions import act
 from consoleapp.ui.screens import Screen, screen
-from ingest.destinations import actions as recovery
-from ingest.destinations import health as reports
-from ingest.destinations import messages
+from ingest.deadletters import reasons
+from ingest.destinations import actions, health, messages
 from ingest.models import Delivery
 from ingest.streams import configuration
 from ingest.values.delivery import UNSENT, DeliveryState
@@ -54,7 +53,7 @@ def download(screen: Screen, pk: int) -> HttpResponse:
 @require_POST
 def resend(request: HttpRequest, pk: int) -> HttpResponse:
     delivery = find(pk)
-    its_aggregate = partial(recovery.resend_state, aggregate_id=delivery.aggregate_id)
+    its_aggregate = partial(actions.resend_state, aggregate_id=delivery.aggregate_id)
     name = delivery.destination
     act(request, its_aggregate, name, lambda _: f"Its current state is queued again. {sentences.outlook(name)}")
     return redirect("console:delivery", pk)
@@ -70,9 +69,9 @@ def standing(delivery: Delivery) -> dict[str, Any]:
     context: dict[str, Any] = {"delivery": delivery, "policy": policy}
     in_order = bool(policy and sentences.keeps_order(policy) and delivery.aggregate_id and not delivery.given_up)
     if delivery.state in (DeliveryState.RETRYING, DeliveryState.DEAD):
-        context["cause"] = sentences.advice(delivery.reason, policy)
+        context["cause"] = reasons.of_delivery(delivery.reason, delivery.destination).one
     if in_order and delivery.state in (DeliveryState.RETRYING, DeliveryState.DEAD):
-        behind = reports.behind(delivery)
+        behind = health.behind(delivery)
         held = behind[:_MOST_COUNTED].count()
         context |= {"followers": behind[:_FOLLOWERS], "held": held, "holds_more": held == _MOST_COUNTED}
     if in_order and delivery.state == DeliveryState.PENDING:
@@ -87,18 +86,18 @@ def standing(delivery: Delivery) -> dict[str, Any]:
 def _history(delivery: Delivery, mask: Mask) -> dict[str, Any]:
     """A state's delivery gains attempts for as long as its aggregate lives."""
     attempts = list(delivery.attempts.order_by("-id")[: _ATTEMPTS + 1])
-    shown, actions = attempts[:_ATTEMPTS], related.actions_on(delivery.pk, _ATTEMPTS)
+    shown, audited = attempts[:_ATTEMPTS], related.actions_on(delivery.pk, _ATTEMPTS)
     for attempt in shown:
         # With a status, the detail is that status alone.
         attempt.detail = attempt.detail if attempt.status else mask.text(attempt.detail)
         attempt.response = mask.text(attempt.response)
-    entries: list[Any] = [*reversed(actions), *reversed(shown)]
+    entries: list[Any] = [*reversed(audited), *reversed(shown)]
     return {
         "timeline": sorted(entries, key=lambda entry: entry.at),
         "attempt_count": len(shown),
         "has_older": len(attempts) > _ATTEMPTS,
         "last_attempt": shown[0] if shown else None,
-        "last_action": actions[0] if actions else None,
+        "last_action": audited[0] if audited else None,
     }
 
 

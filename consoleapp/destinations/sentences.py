@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from consoleapp.letters import failures
 from consoleapp.ui.words import Look, counted, roughly, tries
 from ingest.destinations.health import DestinationReport, describe, lacks_state
 from ingest.models import Delivery, Destination
@@ -121,12 +120,6 @@ def rules(policy: DestinationPolicy) -> Iterator[tuple[str, str]]:
     limit = counted(policy.pause_after, "failure")
     yield "Pauses", f"After {limit} in a row. {policy.uncounted_failures} does not count."
     yield from policy.facts()
-
-
-def advice(outcome: str, policy: DestinationPolicy | None) -> dict[str, str]:
-    """What a failure means, and how to fix it for this transport."""
-    what, fix = failures.explain(outcome)
-    return {"what": what, "fix": policy.advice.get(outcome, fix) if policy else fix}
 
 
 def of_redrive(delivery: Delivery) -> str:

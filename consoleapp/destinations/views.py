@@ -17,8 +17,8 @@ from consoleapp.ui.actions import act, latest_actions
 from consoleapp.ui.pagination import of_attempts
 from consoleapp.ui.screens import Screen, screen
 from consoleapp.ui.words import counted, look
-from ingest.destinations import actions as recovery
-from ingest.destinations import health as reports
+from ingest.deadletters import reasons
+from ingest.destinations import actions, health
 from ingest.models import Delivery, DeliveryAttempt, Destination
 from ingest.store import counts
 from ingest.streams import configuration
@@ -31,11 +31,11 @@ _SHOWN, _TIMED = 8, 1000
 @screen
 def destination(screen: Screen, name: str) -> HttpResponse:
     context, now = _subject(screen, name), timezone.now()
-    [report] = reports.describe(Destination.objects.filter(name=name))
+    [report] = health.describe(Destination.objects.filter(name=name))
     activity = charts.Activity(now, charts.WINDOWS[screen.window], charts.DELIVERIES)
     activity.add(rows := charts.of_destination(counts.per_minute(activity.since), name))
     mask, recent = Mask.of(screen.request, report.row.stream), list(_attempts(name)[:_SHOWN])
-    failure = reports.cause(report, now)
+    failure = health.cause(report, now)
     _hide(mask, [*recent, failure] if failure else recent)
     unsent = Delivery.objects.filter(destination=name, state__in=UNSENT)
     for delivery in (backlog := list(unsent.order_by("owed_at")[:_SHOWN])):
@@ -47,7 +47,7 @@ def destination(screen: Screen, name: str) -> HttpResponse:
         report=report,
         status=sentences.status(report, now),
         failure=failure,
-        cause=failure and sentences.advice(failure.outcome, context["policy"]),
+        cause=failure and reasons.of_delivery(failure.outcome, name).one,
         chart=activity.chart(),
         mix=charts.mix(rows),
         latency=_latency(name),
@@ -78,12 +78,12 @@ def confirm(screen: Screen, name: str, action: str) -> HttpResponse:
 
 @require_POST
 def pause(request: HttpRequest, name: str) -> HttpResponse:
-    return _act(request, recovery.pause, name, "Paused. Requests that had already started may still finish.")
+    return _act(request, actions.pause, name, "Paused. Requests that had already started may still finish.")
 
 
 @require_POST
 def resume(request: HttpRequest, name: str) -> HttpResponse:
-    return _act(request, recovery.resume, name, lambda _: f"Resumed. {sentences.outlook(name)}")
+    return _act(request, actions.resume, name, lambda _: f"Resumed. {sentences.outlook(name)}")
 
 
 @require_POST
@@ -92,19 +92,19 @@ def retry_now(request: HttpRequest, name: str) -> HttpResponse:
         brought = f"{counted(amount, 'delivery', 'deliveries')} brought forward. " if amount else "Done. "
         return brought + sentences.outlook(name)
 
-    return _act(request, recovery.retry_now, name, done)
+    return _act(request, actions.retry_now, name, done)
 
 
 @require_POST
 def resend(request: HttpRequest, name: str) -> HttpResponse:
     queued = "Every aggregate's current state is queued again."
-    return _act(request, recovery.resend_state, name, lambda _: f"{queued} {sentences.outlook(name)}")
+    return _act(request, actions.resend_state, name, lambda _: f"{queued} {sentences.outlook(name)}")
 
 
 @require_POST
 def send_test(request: HttpRequest, name: str) -> HttpResponse:
     try:
-        attempt = recovery.send_test(name, request.user.get_username())
+        attempt = actions.send_test(name, request.user.get_username())
     except (BadRequest, Conflict) as error:
         messages.error(request, str(error))
     else:
@@ -127,7 +127,7 @@ def _subject(screen: Screen, name: str) -> dict[str, Any]:
 
 
 def _attempts(name: str) -> QuerySet[DeliveryAttempt]:
-    return reports.recent_attempts(name).select_related("delivery").defer("delivery__error")
+    return health.recent_attempts(name).select_related("delivery").defer("delivery__error")
 
 
 def _hide(mask: Mask, attempts: Sequence[DeliveryAttempt]) -> None:
@@ -139,7 +139,7 @@ def _hide(mask: Mask, attempts: Sequence[DeliveryAttempt]) -> None:
 
 
 def _latency(name: str) -> dict[str, float] | None:
-    latest = reports.recent_attempts(name).values_list("duration_ms", flat=True)[:_TIMED]
+    latest = health.recent_attempts(name).values_list("duration_ms", flat=True)[:_TIMED]
     if not (times := sorted(time for time in latest if time is not None)):
         return None
     return {"median": times[len(times) // 2], "slow": times[len(times) * 95 // 100], "sample": len(times)}

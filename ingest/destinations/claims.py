@@ -6,7 +6,7 @@ need be. Claims and results both hold the lock, so no wake-up is lost.
 """
 
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -165,7 +165,3 @@ def renew(held: Sequence[Message], now: datetime, term: timedelta = LEASE) -> No
 def wake_next(destination: str, aggregate_ids: set[str], now: datetime) -> None:
     if ids := [id for id in aggregate_ids if id]:
         sql.run(_WAKE_NEXT, {"name": destination, "now": now, "aggregate_ids": sql.Array("text", ids)})
-
-
-def is_any_in_flight(names: Iterable[str], now: datetime) -> bool:
-    return any(sql.run(f"{_IN_FLIGHT} AND due_at > %(now)s LIMIT 1", {"name": name, "now": now}) for name in names)

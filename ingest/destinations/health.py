@@ -14,7 +14,6 @@ from ingest.streams import configuration
 from ingest.streams.config.destination import DestinationPolicy
 from ingest.values.delivery import UNSENT, DeliveryOutcome, DeliveryState, DeliveryTrigger
 
-OWED = UNSENT
 # How many attempts or deliveries are looked through for a cause.
 _SEARCHED = 1000
 _SAMPLED = 100

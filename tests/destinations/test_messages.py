@@ -55,7 +55,7 @@ def test_filters(wired, receiver):
     assert [(r.message["event"]["version"], r.message["state"]) for r in receiver.requests] == [(1, None)]
 
 
-def test_refold_sends_no_event_twice(wired, receiver):
+def test_rebuild_sends_no_event_twice(wired, receiver):
     stream = wired(SEQUENCE)
     stream.send(event("a", 1), event("a", 3))
     stream.skip("a")

@@ -12,10 +12,10 @@ from ingest.streams.config.problems import Misfit
 from ingest.streams.config.tables import Duration, Retry, Table, Texts, digest_of, matches
 
 # By dotted name, because they lie in a higher layer.
-TRANSPORTS = [
+TRANSPORTS = (
     "ingest.destinations.transports.http.policy:HttpPolicy",
     "ingest.destinations.transports.handler.policy:HandlerPolicy",
-]
+)
 
 
 class DeliveryRetry(Retry):
@@ -76,10 +76,6 @@ class DestinationPolicy(Table):
     def target(self) -> str:
         """Where messages go, without any secret."""
         raise NotImplementedError
-
-    @property
-    def shown_url(self) -> str:
-        return self.target
 
     @property
     def address(self) -> str:

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from http.client import responses
 from threading import Thread
 
 import aiohttp
-from aiohttp.abc import AbstractStreamWriter
 from django.utils import timezone
 
 from ingest.destinations.messages import Message, Result
@@ -23,17 +23,11 @@ KEPT_CHARACTERS = 2000
 _HEADERS = {"Content-Type": "application/json", "User-Agent": "Inorder", "Accept-Encoding": "identity"}
 
 
-class _Body(aiohttp.BytesPayload):
+async def _body(content: bytes, deadline: float) -> AsyncIterator[bytes]:
     """Checks the deadline as it is written: while this process was frozen, another may have sent later messages."""
-
-    def __init__(self, body: bytes, deadline: float) -> None:
-        super().__init__(body)
-        self._deadline = deadline
-
-    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
-        if time.monotonic() > self._deadline:
-            raise TimeoutError
-        await super().write_with_length(writer, content_length)
+    if time.monotonic() > deadline:
+        raise TimeoutError
+    yield content
 
 
 class HttpTransport(Transport[HttpPolicy]):
@@ -62,13 +56,15 @@ class HttpTransport(Transport[HttpPolicy]):
     async def _post(self, destination: HttpPolicy, message: Message, deadline: float) -> Result:
         url, began = destination.address, time.perf_counter()
         headers = destination.signed_headers(message.key, int(time.time()), message.body)
+        # Without it the body would be sent in chunks, which some receivers cannot read.
+        headers["Content-Length"] = str(len(message.body))
         answer, start = None, bytearray()
         try:
             async with (
                 asyncio.timeout(destination.timeout.total_seconds()),
                 self._session.post(
                     url,
-                    data=_Body(message.body, deadline),
+                    data=_body(message.body, deadline),
                     allow_redirects=False,
                     **proxies.request_options(url, headers),
                 ) as answer,
