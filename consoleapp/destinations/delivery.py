@@ -28,7 +28,7 @@ _ATTEMPTS, _FOLLOWERS, _MOST_COUNTED = 30, 5, 1000
 def delivery(screen: Screen, pk: int, section: str = "destination") -> HttpResponse:
     delivery = find(pk)
     mask = screen.mask(delivery.stream)
-    context = standing(delivery) | _history(delivery, mask) | {"row": screen.destinations[delivery.destination]}
+    context = explain(delivery) | _history(delivery, mask) | {"row": screen.destinations[delivery.destination]}
     quiet_until = context["row"].quiet_until
     context["is_rate_limited"] = bool(quiet_until and quiet_until > timezone.now())
     if section == "letters" or delivery.state == DeliveryState.DEAD:
@@ -63,7 +63,7 @@ def find(pk: int) -> Delivery:
     return get_object_or_404(Delivery.objects, pk=pk)
 
 
-def standing(delivery: Delivery) -> dict[str, Any]:
+def explain(delivery: Delivery) -> dict[str, Any]:
     """What it waits for, what it holds up, and what each action would do."""
     policy = configuration().destinations.get(delivery.destination)
     context: dict[str, Any] = {"delivery": delivery, "policy": policy}
@@ -81,6 +81,9 @@ def standing(delivery: Delivery) -> dict[str, Any]:
     if delivery.state == DeliveryState.DEAD:
         context |= {"redrive": sentences.of_redrive(delivery), "discard": sentences.of_discard(delivery, in_order)}
     return context
+
+
+standing = explain
 
 
 def _history(delivery: Delivery, mask: Mask) -> dict[str, Any]:
