@@ -51,7 +51,7 @@ _ACTIONS = {
     "returned": "Destination is back in the streams file",
     "refold_failed": "State could not be rebuilt",
     "database_rollback": "Database went back in time",
-    "messages_lost": "Messages were lost from Kafka",
+    "messages_lost": "Messages were lost at the broker",
     "reload_refused": "Reload was refused",
 }
 

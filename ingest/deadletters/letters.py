@@ -81,7 +81,7 @@ def lock(pks: Collection[int], action: str) -> Letters:
     list(Destination.objects.filter(name__in=chosen.values("destination")).order_by("name").select_for_update())
     return (
         list(Event.objects.filter(pk__in=pks).order_by("pk").select_for_update()),
-        list(chosen.defer("snapshot").order_by("destination", "pk").select_for_update()),
+        list(chosen.order_by("destination", "pk").select_for_update()),
     )
 
 

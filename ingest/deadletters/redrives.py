@@ -8,6 +8,7 @@ from ingest.deadletters import reasons, steps
 from ingest.inbox import entries
 from ingest.inbox.writer import id_conflict_error
 from ingest.models import Event, OperatorDecision
+from ingest.ordering.facts import Verdict
 from ingest.store import moves, stored_fields, tasks
 from ingest.streams import Policy, configuration
 from ingest.streams.reading import Reading
@@ -18,30 +19,34 @@ def redrive(events: list[Event], actor: str) -> None:
     policy = configuration().streams[events[0].stream]
     today = stored_fields.read_again(policy, events)
     owners = other_owners(policy, events, today)
-    settled, reopened = [], []
+    verdicts, reopened, conflicting = [], [], []
     for event in events:
         found, owner = today[event.pk], owners.get(event.pk)
         if found.error:
-            # An invalid event must not apply when its gap fills. Any other reason still holds, and stays.
-            reason = Reason.VALIDATION_FAILED if event.reason in reasons.WAITS_FOR_GAP else event.reason
-            settled.append((event, State.DEAD, reason, Outcome.VALIDATION_FAILED, found.error))
+            verdicts.append(_still_invalid(event, found.error))
         elif owner and owner.fingerprint == found.fingerprint:
             detail = f"Event {found.id} has been received again since, and was taken then."
-            settled.append((event, State.STALE, Staleness.REPEAT, Outcome.STALE, detail))
+            repeat = steps.verdict(event, State.STALE, Staleness.REPEAT, Outcome.STALE, Trigger.REDRIVE, detail)
+            verdicts.append(repeat._replace(error=event.error))
         elif owner:
-            settled.append((event, State.DEAD, Reason.ID_CONFLICT, Outcome.ID_CONFLICT, id_conflict_error(found.id)))
+            reason, error = Reason.ID_CONFLICT, id_conflict_error(found.id)
+            verdicts.append(steps.verdict(event, State.DEAD, reason, reason, Trigger.REDRIVE, error))
+            conflicting.append(event)
         else:
             reopened.append(event)
-    conflicting = [event for event, _, reason, outcome, _ in settled if outcome == Outcome.ID_CONFLICT]
     _update_fields(policy, [*reopened, *conflicting], today)
-    verdicts = [steps.verdict(*row[:4], Trigger.REDRIVE, row[4]) for row in settled]
-    errors = {event.pk: event.error for event in events}
-    # A letter that keeps its reason keeps the error that goes with it.
-    steps.settle(policy.name, [v if v.reason == v.outcome else v._replace(error=errors[v.event_pk]) for v in verdicts])
+    steps.settle(policy.name, verdicts)
     steps.decide(OperatorDecision.Kind.CHOOSE, chosen_by_redrive(reopened), actor)
     steps.decide(OperatorDecision.Kind.NO_RESET, [e for e in reopened if e.reason in reasons.IS_RESET], actor)
     moves.reopen(policy.name, reopened, timezone.now())
     tasks.decide_again(reopened, read_under=policy.reading_digest)
+
+
+def _still_invalid(event: Event, error: str) -> Verdict:
+    # An invalid event must not apply when its gap fills. Any other reason still holds, and keeps its error.
+    reason = Reason.VALIDATION_FAILED if event.reason in reasons.WAITS_FOR_GAP else event.reason
+    verdict = steps.verdict(event, State.DEAD, reason, Outcome.VALIDATION_FAILED, Trigger.REDRIVE, error)
+    return verdict if reason == Reason.VALIDATION_FAILED else verdict._replace(error=event.error)
 
 
 def other_owners(policy: Policy, events: Sequence[Event], today: dict[int, Reading]) -> dict[int, entries.Entry]:

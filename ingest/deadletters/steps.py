@@ -11,7 +11,7 @@ from ingest.models import Event, OperatorDecision
 from ingest.ordering.facts import Verdict
 from ingest.store import moves
 from ingest.streams.config.tables import Retry
-from ingest.values.lifecycle import Outcome, State, Trigger
+from ingest.values.lifecycle import Outcome, Reason, State, Trigger
 from ingest.values.versions import encode
 
 _POSITIONS = sql.Rows("wanted", "id int8, aggregate_id text, epoch int8, version text")
@@ -41,7 +41,9 @@ def same_version(events: Sequence[Event]) -> defaultdict[int, list[SameVersionEv
     return found
 
 
-def verdict(event: Event, state: State, reason: str, outcome: Outcome, trigger: Trigger, detail: str) -> Verdict:
+def verdict(
+    event: Event, state: State, reason: str, outcome: Outcome | Reason, trigger: Trigger, detail: str
+) -> Verdict:
     return Verdict(event.pk, event.state, state, reason, outcome, trigger, detail, runs_alone=event.runs_alone)
 
 

@@ -76,7 +76,7 @@ def _forecast(operation: Operation, pks: list[int]) -> dict[int, Forecast]:
     # In the order of acting: under `latest` an event is stale only if a higher one comes first.
     stored = Event.objects.in_bulk(pks)
     events = [stored[pk] for pk in pks if pk in stored and not letters.obstacle(action, stored[pk])]
-    deliveries = Delivery.objects.filter(pk__in=pks).defer("snapshot")
+    deliveries = Delivery.objects.filter(pk__in=pks)
     if action == Action.REDRIVE:
         found = _of_deliveries(operation, deliveries)
     else:
