@@ -234,7 +234,7 @@ DELIVERY_REASONS: dict[str, Advice] = {
         "Bring the receiver back, or correct the destination's address and reload Inorder.",
     ),
     DeliveryOutcome.VALIDATION_FAILED: Advice(
-        "The receiver rejected this message",
+        "The receiver rejected the message",
         "The same message would get the same answer, so it is not retried. Fix what the receiver objects to.",
     ),
     DeliveryOutcome.SERVER_ERROR: Advice(
