@@ -72,7 +72,7 @@ class Embedded:
                     urls["REDIS_URL"] = self.folder.redis_url
                 except SetupError as error:
                     print(
-                        f"Going on without Redis, so workers poll PostgreSQL for new events. It is not available: {error}\n"
+                        f"Going on without Redis, so workers poll PostgreSQL. It is not available: {error}\n"
                         "Install it (sudo apt install redis-server, or brew install redis), or set REDIS_URL.",
                         file=sys.stderr,
                     )

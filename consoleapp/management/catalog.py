@@ -37,7 +37,7 @@ GROUPS = {
     "Data": {
         "backup": "Save the database to a file",
         "restore": "Put a backup into the database",
-        "remove_stream": "Delete everything that is stored for a stream",
+        "remove_stream": "Delete all rows of a stream that has left the streams file",
     },
     "Users": {
         "createsuperuser": "Make an admin",

@@ -26,8 +26,7 @@ def run(*arguments):
 
 def test_every_command_is_in_one_group():
     grouped = [name for group in catalog.GROUPS.values() for name in group]
-    assert (own_commands() | inorder.MODULES.keys()) - set(grouped) == set()
-    assert len(grouped) == len(set(grouped))
+    assert sorted(grouped) == sorted(own_commands() | inorder.MODULES.keys())
 
 
 @pytest.mark.parametrize("arguments", [[], ["help"], ["--help"]])

@@ -80,6 +80,7 @@ class Host(TestCase):
         form = {"name": "new@example.com", "password": "a long enough password", "role": "admin"}
         self.assertContains(admin.post("/inorder/access/users", form), "no account named", status_code=400)
         self.assertRaisesMessage(CommandError, "no account named", inorder, "grant", "new@example.com", "admin")
+        self.assertRaisesMessage(CommandError, "no stream", inorder, "remove_stream", "nosuch", "--yes")
         people.disable(User.objects.get(email="viewer@example.com").pk, "tester")
         self.assertEqual(viewer.get("/inorder/").status_code, 403)
         self.assertIn("_auth_user_id", viewer.session)

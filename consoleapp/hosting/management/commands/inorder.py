@@ -11,10 +11,18 @@ from ingest.management.checked import check_database
 from ingest.store import sessions
 
 # The console's other commands are about Inorder's own servers and settings.
-_FROM_CONSOLE = catalog.commands_of("consoleapp") & {
-    *("baseline", "discard", "fixtures", "import", "letters", "policies"),
-    *("redrive", "rehearse", "remove_stream", "replay"),
-}
+_FROM_CONSOLE = [
+    "baseline",
+    "discard",
+    "fixtures",
+    "import",
+    "letters",
+    "policies",
+    "redrive",
+    "rehearse",
+    "remove_stream",
+    "replay",
+]
 MODULES = {
     **{name: f"consoleapp.hosting.{name}" for name in ("activate", "grant")},
     **{name: f"consoleapp.management.commands.{name}" for name in _FROM_CONSOLE},
