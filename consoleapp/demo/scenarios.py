@@ -166,7 +166,7 @@ def rejection_holds_its_account(client: Client) -> None:
         "The books rejected Umbrella's entry 1. That delivery is a dead letter, and holds entry 2.",
         f"/dead-letters/{key}",
     )
-    client.say(f"\nMend the receiver, then redrive that letter and see the warehouse resume:  {client.receiver_url}\n")
+    client.say(f"\nFix the receiver, then redrive that letter and see the warehouse resume:  {client.receiver_url}\n")
 
 
 SCENARIOS = [
