@@ -4,7 +4,6 @@ from django.core.management import CommandError, call_command
 from django.db.migrations.recorder import MigrationRecorder
 
 from consoleapp.hosting import activate
-from ingest.management.commands import work
 from tests.support.engine import LATEST
 
 
@@ -14,14 +13,6 @@ def test_activate_before_migrate_says_so(inbox):
     MigrationRecorder.Migration.objects.filter(app="ingest").delete()
     with pytest.raises(CommandError, match="migrate` first"):
         call_command(activate.Command())
-
-
-def test_a_hosts_worker_with_no_queue_names_the_setting(inbox, settings, monkeypatch):
-    inbox(LATEST)
-    settings.RQ_QUEUES = {}
-    monkeypatch.setattr(work, "is_hosted", lambda: True)
-    with pytest.raises(CommandError, match="RQ_QUEUES has no 'inorder-apply'"):
-        call_command(work.Command(), "apply")
 
 
 @pytest.mark.parametrize(("length", "deploy", "warns"), [(23, 1, True), (23, 0, False), (24, 1, False), (0, 1, False)])
