@@ -61,3 +61,4 @@ def test_story_is_true_and_ctrl_c_leaves_nothing(make_service, tmp_path):
     assert (demo.folder / "streams.toml").read_text() == "the user's own file"
     assert not (demo.folder / "data").exists()
     assert demo.errors == []
+    assert "rq.worker" not in demo.log
