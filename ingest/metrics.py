@@ -20,7 +20,7 @@ from ingest.store import counts, heartbeats, wake
 from ingest.streams import configuration
 from ingest.streams.config import sources
 from ingest.values.delivery import DeliveryOutcome
-from ingest.values.lifecycle import GapState, Outcome, State
+from ingest.values.lifecycle import OUTCOMES, GapState, State
 
 Labels = TypeVar("Labels", bound=tuple[str, ...])
 
@@ -44,7 +44,7 @@ def _streams(names: list[str], now: datetime) -> Iterator[Metric]:
     gaps = Counter({(stream, state): amount for stream, state, amount in open_gaps})
     received = {(name,): totals[name, counts.RECEIVED] for name in names}
     yield _counter("events_received", "Events taken in, duplicates included.", "stream", received)
-    outcomes = {key: totals[key] for key in product(names, Outcome)}
+    outcomes = {key: totals[key] for key in product(names, OUTCOMES)}
     yield _counter("event_outcomes", "Attempts on events, by how they ended.", "stream outcome", outcomes)
     states = {(name, state): totals[name, counts.in_state(state)] for name, state in product(names, State)}
     yield _gauge("events", "Events in each state.", "stream state", states)

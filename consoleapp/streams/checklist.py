@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from consoleapp.ui.words import counted, roughly
 from ingest.reports.disorder import Measures
 from ingest.streams import Policy, configuration
+from ingest.streams.config.tables import is_url
 from ingest.values.durations import show
 
 # Stripe, for one, retries for three days.
@@ -41,7 +42,7 @@ def of_policy(policy: Policy) -> Iterator[Check]:
     if policy.has_ties:
         fix = "Set tie_break. Without it, the event id decides between events of one version."
         yield Check(bool(policy.tie_break or policy.preset_ties), "Ties have a rule", fix)
-    if urls := {one.name: urlsplit(one.url) for one in policy.destinations if one.url}:
+    if urls := {one.name: urlsplit(one.target) for one in policy.destinations if is_url(one.target)}:
         plain = [name for name, url in urls.items() if url.scheme != "https" and url.hostname not in _LOOPBACK]
         yield Check(not plain, "Nothing leaves this host unencrypted", f"Use https for {', '.join(plain)}.")
 

@@ -17,7 +17,7 @@ _MOST_COMMAS = 200_000
 LINES_TYPES = {"application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines"}
 
 # Any other text, such as XML or a form, is one dead letter and not one a line.
-_HAS_JSON = re.compile(r'\s*+(?:[{[]|[^"].*?[\r\n]\{)', re.DOTALL)
+_HAS_JSON = re.compile(r'\s*+(?:[{[]|(?!"[^"]*+"\s*+:).*?[\r\n]\{)', re.DOTALL)
 
 
 class TooLarge(Exception):

@@ -101,7 +101,7 @@ def test_an_event_that_cannot_be_ordered_is_delivered(inbox, send, receiver, lin
     ids=["form", "array", "text", "bytes"],
 )
 def test_a_body_is_stored_as_it_came_and_read_again(inbox, send, lines, sent, aggregate, state):
-    stream = inbox(lines, ONE_TRY, 'projector = "tests.senders.test_reading:once_mended"')
+    stream = inbox(lines, ONE_TRY, 'projector = "tests.senders.test_reading:once_fixed"')
     assert send(stream, *sent) == (1, 0, 0)
     assert bytes(stream.letter().payload.body) == sent[0]
     projectors.FIXED.add("senders")

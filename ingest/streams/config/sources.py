@@ -49,6 +49,10 @@ class Card(NamedTuple):
     columns: Sequence[str] = ()
     rows: Sequence[Sequence[Cell]] = ()
 
+    @property
+    def labelled_rows(self) -> list[list[tuple[str, Cell]]]:
+        return [list(zip(self.columns, row, strict=True)) for row in self.rows]
+
 
 @dataclass(frozen=True)
 class Health:
