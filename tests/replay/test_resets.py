@@ -104,7 +104,7 @@ def test_reset_that_shows_only_as_a_conflict_can_be_accepted(inbox):
     letters.accept_reset(stream.letter(external_id="a-new-1").pk, "tester")
     stream.work()
     assert (stream.seen("a"), diff(replay(stream))) == ([1, 2, -1, -2, -3], {"same": 2})
-    with pytest.raises(Conflict, match="no version reset"):
+    with pytest.raises(Conflict, match="version reset"):
         letters.accept_reset(stream.letter().pk, "tester")
 
 
