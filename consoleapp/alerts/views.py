@@ -69,7 +69,7 @@ def detail(screen: Screen) -> HttpResponse:
 
 
 @require_safe
-def mend(request: HttpRequest, kind: str, stream: str = "", destination: str = "") -> HttpResponse:
+def fix(request: HttpRequest, kind: str, stream: str = "", destination: str = "") -> HttpResponse:
     """Where a notification's link leads."""
     if kind not in list(Alert.Kind) or (kind not in OF_NO_STREAM and not stream):
         raise Http404

@@ -16,8 +16,6 @@ from ingest.store import rollbacks, wake
 from ingest.streams import configuration
 from ingest.upgrade import steps as upgrades
 from ingest.worker import loop
-from ingest.worker.loop import stop_on_signals as stop_on_signals
-from ingest.worker.loop import stopping as stopping
 
 # How long a job goes on before it asks whether to stop.
 _STEP_SECONDS = 1.0
