@@ -10,6 +10,7 @@ from consoleapp.management.filtered import FilteredCommand
 from consoleapp.operations import sentences as words
 from consoleapp.streams import stoppages
 from ingest import audit
+from ingest.deadletters import reasons
 from ingest.deadletters.selection import Selection
 from ingest.management.checked import checked_configuration
 from ingest.models import Operation
@@ -47,7 +48,7 @@ class BulkCommand(FilteredCommand):
         self._list(words.forecasts(operation))
         for sentence in stoppages.of_operation(operation).values():
             self.stdout.write(sentence)
-        if self.action == Action.DISCARD and selection.letters().filter(reason="gap_timeout").exists():
+        if self.action == Action.DISCARD and selection.letters().filter(reason__in=reasons.WAITS_FOR_GAP).exists():
             self.stdout.write(
                 "Those with the reason gap_timeout are good events. To keep them, skip their gap instead."
             )
