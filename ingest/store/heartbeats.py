@@ -6,7 +6,7 @@ from django.db.models import Max
 from django.utils import timezone
 
 from ingest.db import sql
-from ingest.models.activity import Heartbeat
+from ingest.models import Heartbeat
 
 # A worker's heartbeat has the name of its queue, and a consumer's is "SOURCE:STREAM".
 CLOCK = "clock"

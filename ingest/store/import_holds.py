@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from ingest.models.activity import ImportHold
+from ingest.models import ImportHold
 
 
 def start_clocks_at(stream: str, at: datetime) -> None:

@@ -75,7 +75,7 @@ def periodic_tasks() -> list[PeriodicTask]:
 
 class Clock:
     def __init__(self) -> None:
-        self.tasks = periodic_tasks()
+        self.tasks = [PeriodicTask(self._wake_long_work, 0, idle_seconds=4), *periodic_tasks()]
         self._spares = {queue: Spare(queue) for queue in jobs.QUEUES}
         self._is_elected, self._next_beat = True, 0.0
         self._active_at, self._last_audit_pk = time.monotonic(), None
@@ -99,7 +99,9 @@ class Clock:
         self._is_elected = heartbeats.is_elected()
         if self._is_elected:
             self._note_activity()
-            self._schedule_work()
+            keep_deadlines()
+            self._wake(wake.APPLY)
+            self._wake(wake.DELIVER)
             for task in self.tasks:
                 task.run_if_due(self._is_idle())
         else:
@@ -109,15 +111,17 @@ class Clock:
             heartbeats.beat(heartbeats.CLOCK)
             self._next_beat = time.monotonic() + _BEAT_SECONDS
 
-    def _schedule_work(self) -> None:
-        keep_deadlines()
-        for queue, work in jobs.QUEUES.items():
-            if streams := work.due():
-                wake.now(queue, streams[0])
-            self._spares[queue].start_or_stop(has_work=bool(streams))
+    def _wake(self, queue: str) -> None:
+        if streams := jobs.QUEUES[queue].due():
+            wake.now(queue, streams[0])
+        self._spares[queue].start_or_stop(has_work=bool(streams))
+
+    def _wake_long_work(self) -> None:
+        """A periodic task, since it takes several queries and nothing waits for it while the service is idle."""
+        self._wake(wake.OPERATE)
 
     def _note_activity(self) -> None:
-        [(has_deltas, audit_pk)] = sql.run(_ACTIVITY)
+        [(has_deltas, audit_pk)] = sql.run(_ACTIVITY, keep_plan=True)
         if has_deltas or audit_pk != self._last_audit_pk:
             self._active_at, self._last_audit_pk = time.monotonic(), audit_pk
 
@@ -137,6 +141,6 @@ def keep_deadlines() -> None:
     """Queue the retries and gap deadlines that are due, and free the batches of workers that died or hung."""
     streams = configuration().streams
     deadlines.queue_due(streams, timezone.now())
-    if leased := [streams[name] for (name,) in sql.run(_LEASED) if name in streams]:
+    if leased := [streams[name] for (name,) in sql.run(_LEASED, keep_plan=True) if name in streams]:
         for name in claims.streams_with_work(leased):
             leases.take_back_abandoned(streams[name])

@@ -20,15 +20,15 @@ class Spare:
     def __init__(self, queue: str) -> None:
         self._queue = queue
         self._process: BaseProcess | None = None
-        self._idle_at = time.monotonic()
+        self._due_since: float | None = None
 
     def start_or_stop(self, has_work: bool) -> None:
         is_running = self._process is not None and self._process.is_alive()
         if not has_work:
-            self._idle_at = time.monotonic()
+            self._due_since = None
             if is_running and self._has_a_worker():
                 self.stop()
-        elif not is_running and self._has_waited() and not self._has_a_worker():
+        elif self._has_waited() and not is_running and not self._has_a_worker():
             self._process = processes.start("ingest.worker.worker:run_spare", self._queue)
 
     def stop(self) -> None:
@@ -37,7 +37,8 @@ class Spare:
             self._process.terminate()
 
     def _has_waited(self) -> bool:
-        return time.monotonic() - self._idle_at > _PATIENCE.total_seconds()
+        self._due_since = self._due_since or time.monotonic()
+        return time.monotonic() - self._due_since > _PATIENCE.total_seconds()
 
     def _has_a_worker(self) -> bool:
         seen_at = heartbeats.last_seen(self._queue)

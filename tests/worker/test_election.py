@@ -5,7 +5,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from ingest.models.activity import Heartbeat
+from ingest.models import Heartbeat
 from ingest.store import heartbeats, rollbacks
 from ingest.worker import scheduler
 from tests.support.engine import LATEST, event
