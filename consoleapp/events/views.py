@@ -90,7 +90,7 @@ def _relations(event: Event) -> dict[str, Any]:
         "correction": waiting[-1] if waiting and not is_id_conflict and event.reason != Reason.ERASED else None,
         # It was unreadable and claimed no id, and the producer has since sent it again.
         "resent": taken[-1] if taken and event.state == State.DEAD and not event.fingerprint else None,
-        "original": Event.objects.filter(replaced_by=event).values_list("pk", flat=True).first(),
+        "original": Event.objects.filter(state=State.DISCARDED, replaced_by=event).values_list("pk", flat=True).first(),
     }
 
 

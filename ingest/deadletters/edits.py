@@ -42,7 +42,7 @@ def edit(pk: int, body: bytes, actor: str, note: str) -> Event:
         source = original.idempotency_key or f"{original.pk} {original.received_at.timestamp()}".encode()
         copy.idempotency_key = reading.digest(bytes(source) + found.fingerprint)
     copy.save()
-    Payload.objects.create(event=copy, body=body, headers=headers)
+    Payload.objects.create(event=copy, stream=policy.name, body=body, headers=headers)
     key = entries.Key(found.id)
     if needs_claim and entries.claim(policy, [(key, found.fingerprint, copy.pk)], now)[key].event_pk != copy.pk:
         raise BadRequest(id_conflict_error(found.id).removesuffix(" with other content.") + ".")

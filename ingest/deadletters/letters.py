@@ -80,7 +80,7 @@ def lock(pks: Collection[int], action: str) -> Letters:
     chosen = Delivery.objects.filter(pk__in=pks)
     list(Destination.objects.filter(name__in=chosen.values("destination")).order_by("name").select_for_update())
     return (
-        list(Event.objects.filter(pk__in=pks).order_by("pk").select_for_update()),
+        locks.lock_events(Event.objects.filter(pk__in=pks)),
         list(chosen.order_by("destination", "pk").select_for_update()),
     )
 

@@ -1,7 +1,7 @@
 import json
 
 from consoleapp.ui import words
-from ingest.models import Alert
+from ingest.models import Alert, AttemptRow
 from ingest.store import causes as filing
 from ingest.values.lifecycle import Trigger
 from tests.console.pages import read, submit
@@ -86,6 +86,6 @@ def test_the_runbook_covers_every_alert():
 def test_a_history_writes_long_attempts_in_seconds_and_a_traceback_as_text(operator, ledger):
     ledger.send(event("a", 1, data={"needs": "<blink>"}))
     letter = ledger.letter()
-    letter.attempts.update(duration_ms=12_340, trace="in <blink>")
+    AttemptRow.objects.filter(event=letter).update(duration_ms=12_340, trace="in <blink>")
     text = read(operator, f"/dead-letters/{letter.pk}").text
     assert "· 12.3 s" in text and "Tracebackin <blink>" in text
