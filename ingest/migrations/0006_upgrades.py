@@ -23,7 +23,7 @@ _NOT_FROM_A_RESET = """
 # A producer may also name the very epoch that a reset began.
 _MAY_NAME_ONE = """
     SELECT body FROM ingest_event JOIN ingest_payload ON event_id = id
-    WHERE stream = %(stream)s AND epoch > 0 AND position('"epoch"'::bytea IN body) > 0
+    WHERE ingest_event.stream = %(stream)s AND epoch > 0 AND position('"epoch"'::bytea IN body) > 0
 """
 
 
