@@ -10,7 +10,7 @@ from redis import RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 from rq import SimpleWorker
-from rq.exceptions import DequeueTimeout
+from rq.exceptions import DequeueTimeout, InvalidJobOperation, NoSuchJobError
 from rq.serializers import JSONSerializer
 
 from ingest.store import wake
@@ -20,6 +20,8 @@ from ingest.worker import loop
 logger = logging.getLogger(__name__)
 
 _WAIT_SECONDS, _REGISTER_SECONDS = 5, 30
+# Redis is away, or has lost the job that is running. Neither harms the work.
+_REDIS_FAULTS = (RedisError, InvalidJobOperation, NoSuchJobError)
 
 
 class RQWorker(SimpleWorker):
@@ -31,7 +33,7 @@ class RQWorker(SimpleWorker):
 
     def handle_exception(self, job: Any, *exc_info: Any) -> None:
         """RQ would log the exception's message, which can quote a payload."""
-        if not isinstance(exc_info[1], RedisError):
+        if not isinstance(exc_info[1], _REDIS_FAULTS):
             safe_errors.log(logger, f"The job {job.id} failed", exc_info[1])
 
     def handle_job_failure(self, *args: Any, **options: Any) -> None:
@@ -71,7 +73,7 @@ class Listener:
             self._stay_registered()
             if taken := self._dequeue():
                 self._worker.execute_job(*taken)
-        except RedisError:
+        except _REDIS_FAULTS:
             self._register_at = 0.0
             return False
         return True

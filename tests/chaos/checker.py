@@ -44,7 +44,7 @@ _LIVE = """
         SELECT p.* FROM ingest_projection p JOIN ingest_stream s ON (stream, p.generation) = (name, s.generation)
     )
 """
-_STORED = "SELECT count(DISTINCT (stream, external_id)) FROM ingest_event JOIN ingest_payload ON event_id = id"
+_STORED = "SELECT count(DISTINCT (e.stream, external_id)) FROM ingest_event AS e JOIN ingest_payload ON event_id = id"
 _FOLDED = (
     f"SELECT coalesce(sum(least((state->>'count')::int, {traffic.VERSIONS})), 0) FROM live WHERE stream <> 'plans'"
 )
