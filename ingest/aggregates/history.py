@@ -86,7 +86,7 @@ class History:
 
     def deliveries(self, policy: Policy | None, events: Sequence[Event]) -> list[Delivery]:
         """Of its state and of these events, newest first. Those that stand in the way are among them, however old."""
-        rows = Delivery.objects.defer("snapshot")
+        rows = Delivery.objects
         found = set(rows.filter(Q(sends_state=True, **self._of) | Q(sends_state=False, event__in=events)))
         for destination in policy.destinations if policy else ():
             deliveries = rows.filter(destination=destination.name, aggregate_id=self.id)

@@ -23,13 +23,14 @@ _STREAMS_WITH_WORK = f"""
     SELECT name FROM ingest_stream, LATERAL (
         SELECT FROM ingest_task WHERE stream = name ORDER BY aggregate_id, id + 0 LIMIT 1
     ) AS task
-    WHERE (name, digest) IN (SELECT * FROM unnest(%(names)s::text[], %(digests)s::int8[])) AND {_IS_APPLYING}
+    WHERE (name, policy_digest) IN (SELECT * FROM unnest(%(names)s::text[], %(digests)s::int8[]))
+      AND {_IS_APPLYING}
 """
 _LOCK = f"""
     -- A lease that is lost with the server is lost with its worker's connection, so it need not wait for the disk.
     SELECT generation, swept_to, sweep_began_at, clock_timestamp(), revision_floor,
            set_config('synchronous_commit', 'off', true)
-    FROM ingest_stream WHERE name = %(stream)s AND digest = %(digest)s AND {_IS_APPLYING} FOR UPDATE
+    FROM ingest_stream WHERE name = %(stream)s AND policy_digest = %(digest)s AND {_IS_APPLYING} FOR UPDATE
 """
 _LEASED = "SELECT aggregate_ids FROM ingest_lease WHERE stream = %(stream)s"
 _TASKS = f"""

@@ -1,4 +1,4 @@
-"""Turns retries and gap deadlines that have come due into tasks. Safe to run from two clocks."""
+"""Turns retries and gap deadlines that have come due into tasks. Two processes may run it at once."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -11,8 +11,9 @@ from ingest.values.lifecycle import Trigger
 _TIMEOUTS = sql.Rows("policy", "stream text, overdue timestamptz")
 _QUEUE = f"""
     WITH retries AS (
-        UPDATE ingest_event SET retry_at = NULL WHERE id = ANY (ARRAY(
-            SELECT id FROM ingest_event WHERE retry_at <= %(now)s ORDER BY retry_at LIMIT 10000 FOR UPDATE SKIP LOCKED
+        UPDATE ingest_event_waiting SET retry_at = NULL WHERE id = ANY (ARRAY(
+            SELECT id FROM ingest_event_waiting WHERE retry_at <= %(now)s
+            ORDER BY retry_at LIMIT 10000 FOR UPDATE SKIP LOCKED
         ))
         RETURNING stream, aggregate_id, id, size, runs_alone
     )
@@ -33,4 +34,4 @@ def queue_due(policies: Mapping[str, Policy], now: datetime) -> None:
     sequences = [(name, now - policy.gap_timeout) for name, policy in policies.items() if policy.ordering == "sequence"]
     imports = import_holds.clock_starts(name for name, _ in sequences)
     running = [(name, overdue) for name, overdue in sequences if imports.get(name, overdue) <= overdue]
-    sql.run(_QUEUE, {"now": now} | _TIMEOUTS(running))
+    sql.following_moved_rows(lambda: sql.run(_QUEUE, {"now": now} | _TIMEOUTS(running)))

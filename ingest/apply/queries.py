@@ -1,8 +1,8 @@
 """The reads of a batch. Each is one statement whatever the batch's size.
 
 Every look-up is a LATERAL subquery with a LIMIT, which the planner can only run through its index,
-even while the statistics still describe an empty table. `state || ''` keeps it off the index on state, and so does an
-ORDER BY that only the right index can give.
+even while the statistics still describe an empty table. Each has an ORDER BY that only the right index can give.
+A condition on `state` leaves out the other states' partitions; `state || ''` keeps the planner off the index on state.
 """
 
 from collections.abc import Sequence
@@ -66,10 +66,9 @@ GAPS = f"""
         WHERE {_OF_AGGREGATE} AND closed_at IS NULL LIMIT 1
     ) AS gap ON true
     LEFT JOIN LATERAL (
-        SELECT epoch, version FROM ingest_event
+        SELECT epoch, version FROM ingest_event_pending
         WHERE (gap.state = 'timed_out' OR gap.clock_started_at <= %(overdue)s) AND {_OF_AGGREGATE}
-          AND (epoch, version) >= (gap.epoch, gap.first) AND state || '' = 'pending'
-          AND id <> ALL (%(arrivals)b::int8[])
+          AND (epoch, version) >= (gap.epoch, gap.first) AND id <> ALL (%(arrivals)b::int8[])
         ORDER BY epoch, version LIMIT 1
     ) AS pending ON true
 """
@@ -82,8 +81,8 @@ SAME_VERSION = f"""
             WHERE {_OF_AGGREGATE} AND epoch = wanted.epoch AND version BETWEEN wanted.version AND wanted.version
               AND state <> 'pending' AND {_IN_HISTORY}
             ORDER BY version OFFSET 0
-        ) AS twins
-        -- A producer whose version is stuck makes any number of twins. Those that still count come first.
+        ) AS others
+        -- A producer whose version is stuck makes any number of these. Those that still count come first.
         ORDER BY id = wanted.holder DESC, reason IN ('repeat', 'replaced', 'lost_tie', 'version_conflict'), id DESC
         LIMIT {MOST_COMPARED}
     ) AS found
@@ -122,9 +121,9 @@ DECISIONS_AT = f"""
         WHERE {_OF_AGGREGATE} AND epoch = wanted.epoch AND last = wanted.version AND kind <> 'give_up' OFFSET 0
     ) AS found
 """
-_HISTORY = (
-    f"SELECT {EVENT} FROM ingest_event WHERE stream = %(stream)s AND aggregate_id = %(aggregate)s AND {_IN_HISTORY}"
-)
+_HISTORY = f"""
+    SELECT {EVENT} FROM ingest_event_done WHERE stream = %(stream)s AND aggregate_id = %(aggregate)s AND {_IN_HISTORY}
+"""
 # An event that was stale for being older counts once its stream's ordering has changed to one that folds them all.
 _FOLDED = "(state || '' = 'applied' OR reason = 'older')"
 _PLACE = "(%(epoch)s, %(version)s, %(id)s)"
@@ -133,7 +132,7 @@ HISTORY_PAGE = f"""
     ORDER BY epoch, version, id LIMIT 500
 """
 NEWEST_PAGE = f"""
-    {_HISTORY} AND state || '' IN ('applied', 'stale') AND version IS NOT NULL AND (epoch, version, id) < {_PLACE}
+    {_HISTORY} AND version IS NOT NULL AND (epoch, version, id) < {_PLACE}
     ORDER BY epoch DESC, version DESC, id DESC LIMIT 50
 """
 # Under `none` an event need have no version.

@@ -21,6 +21,8 @@ class Migration(migrations.Migration):
     dependencies = [("ingest", "0013_heartbeats")]
 
     operations = [
+        # Processes of release 0.1.0 read this column before they apply, replay or activate anything. Now they cannot.
+        migrations.AlterField("stream", "digest", models.BigIntegerField(db_column="policy_digest")),
         migrations.AddField("event", "attempt_id", models.BigIntegerField(null=True)),
         migrations.AddField("event", "attempt_at", models.DateTimeField(null=True)),
         migrations.AddField("event", "attempt_duration_ms", models.FloatField(null=True)),
@@ -48,7 +50,6 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
-        migrations.RunSQL("CREATE VIEW ingest_attempt_log AS SELECT * FROM ingest_attempt"),
         migrations.CreateModel(
             name="Attempt",
             fields=[

@@ -59,9 +59,7 @@ def letter_indexes(name: str) -> list[models.Index]:
         models.Index(name=f"{name}_letters", fields=["state", "id"], condition=letters),
         models.Index(name=f"{name}_letters_by_reason", fields=["state", "reason", "id"], condition=letters),
         models.Index(name=f"{name}_letters_by_cause", fields=["state", "cause", "id"], condition=letters),
-        models.Index(name=f"{name}_recovered", fields=["id"], condition=Q(~letters, cause__isnull=False)),
-        models.Index(
-            name=f"{name}_recovered_by_cause", fields=["cause", "id"], condition=Q(~letters, cause__isnull=False)
-        ),
+        models.Index(name=f"{name}_recovered", fields=["id"], condition=RECOVERED),
+        models.Index(name=f"{name}_recovered_by_cause", fields=["cause", "id"], condition=RECOVERED),
         models.Index(name=f"{name}_unfiled", fields=["id"], condition=UNFILED),
     ]

@@ -3,13 +3,23 @@
 from django.db import models
 from django.db.models import Func, Q
 
-from ingest.models.causes import DeadLetterFields, letter_indexes
+from ingest.models.causes import RECOVERED, UNFILED, DeadLetterFields
 from ingest.models.fields import UNCHECKED, UNINDEXED, ExactJSONField, KeyField, VersionField, one_of
-from ingest.values.lifecycle import UNJUDGED, Reason, State
+from ingest.values.lifecycle import State
 
 
 class Event(DeadLetterFields):
-    """The fields read from a payload, and where the event stands. Only `store.moves` changes `state`."""
+    """The fields read from a payload, and the event's state.
+
+    The table is partitioned by state, and PostgreSQL moves a row when its state changes:
+
+    - `ingest_event_pending` is the queue that intake writes to.
+    - `ingest_event_waiting` has the retrying and the parked events.
+    - `ingest_event_dead` has the dead and the discarded ones, and the indexes for the dead-letter lists.
+    - `ingest_event_done` has the applied and the stale ones. It is the only large one, and an event enters it once.
+
+    Lock rows with `store.locks.lock_events`, which follows a row that moves while it waits.
+    """
 
     stream = KeyField()
     # The sender's id and the aggregate are empty when they could not be read.
@@ -56,34 +66,20 @@ class Event(DeadLetterFields):
             models.CheckConstraint(name="event_state_is_known", condition=one_of("state", State)),
             models.CheckConstraint(
                 name="event_dead_for_a_reason",
-                condition=~one_of("state", [State.DEAD, State.DISCARDED]) | one_of("reason", Reason),
+                condition=~one_of("state", [State.DEAD, State.DISCARDED]) | ~Q(reason=""),
             ),
             models.CheckConstraint(
                 name="event_timer_only_while_retrying", condition=Q(retry_at=None) | Q(state=State.RETRYING.value)
             ),
         ]
+        # These are on every partition. The migrations give each partition the further indexes that its states need.
         indexes = [
             # An aggregate's history, and the other events of one version.
             models.Index(name="event_history", fields=["stream", "aggregate_id", "epoch", "version"]),
             models.Index(Func("external_id", function="hashtext"), name="event_by_id", condition=Q(id_expires=True)),
-            # The line that waits for a sequence to move, without its pending or finished events.
-            models.Index(
-                name="event_waiting",
-                fields=["stream", "aggregate_id", "epoch", "version"],
-                condition=one_of("state", [State.RETRYING, State.PARKED, State.DEAD]),
-            ),
-            # The letters that hold an aggregate, and the events that a reset holds.
-            models.Index(
-                name="event_holding",
-                fields=["stream", "aggregate_id", "reason"],
-                condition=one_of("state", [State.DEAD, State.PARKED])
-                & one_of("reason", [Reason.VERSION_CONFLICT, Reason.VERSION_RESET, UNJUDGED]),
-            ),
-            models.Index(name="event_retry_timer", fields=["retry_at"], condition=Q(retry_at__isnull=False)),
-            # Lists, newest first.
-            models.Index(name="event_by_state", fields=["stream", "state", "id"]),
-            models.Index(name="event_originals", fields=["replaced_by"], condition=Q(replaced_by__isnull=False)),
-            *letter_indexes("event"),
+            models.Index(name="event_attempt", fields=["attempt_id"], condition=Q(attempt_id__isnull=False)),
+            models.Index(name="event_recovered", fields=["id"], condition=RECOVERED),
+            models.Index(name="event_unfiled", fields=["id"], condition=UNFILED),
         ]
 
 

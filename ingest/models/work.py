@@ -15,7 +15,7 @@ class Stream(models.Model):
     name = KeyField(primary_key=True)
     policy = models.JSONField()
     # A process whose policy has another digest claims nothing.
-    digest = models.BigIntegerField()
+    digest = models.BigIntegerField(db_column="policy_digest")
     # The keys that the live projection was ordered under. While they are not the policy's, nothing is applied.
     order = models.JSONField()
     unsettled = models.BooleanField(default=False)

@@ -14,8 +14,9 @@ NEWEST = """
     SELECT id FROM unnest(%(streams)s::text[]) AS s(stream), unnest(%(states)s::text[]) AS t(state), LATERAL (
         SELECT id FROM ingest_event
         -- With the state as a range, only the index on all three columns can give this order.
-        WHERE stream = s.stream AND state >= t.state AND (state, id) < (t.state, %(before)s::int8)
-          AND state <= t.state AND id > 0
+        -- On the small partitions, that index serves only a query that says `id > 0`.
+        WHERE stream = s.stream AND state BETWEEN t.state AND t.state AND (state, id) < (t.state, %(before)s::int8)
+          AND id > 0
         ORDER BY state DESC, id DESC LIMIT %(limit)s
     ) AS newest
     ORDER BY id DESC LIMIT %(limit)s

@@ -1,4 +1,4 @@
-"""The one place where an event's state changes, always together with its attempt and its counts."""
+"""Changes events' states, always together with their attempts and the counts."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -25,38 +25,49 @@ class Parked(NamedTuple):
     detail: str
 
 
-_MOVES = sql.Rows(
-    "move", "id int8, before text, state text, reason text, error text, failures int4, retry_at timestamptz, alone bool"
+_VERDICTS = sql.Rows(
+    "verdict",
+    "event_id int8, outcome text, trigger text, duration_ms float8, detail text, trace text,"
+    "before text, state text, reason text, error text, failures int4, retry_at timestamptz, alone bool",
 )
-_ATTEMPTS = sql.Rows(
-    "attempt", "event_id int8, outcome text, trigger text, duration_ms float8, detail text, trace text"
+_ATTEMPT = "outcome, trigger, duration_ms, detail"
+# The first attempt that applies an event, or finds it stale, goes into the event's own row. Any other gets a row.
+_ATTEMPT_IN_EVENT = ", ".join(
+    f"attempt_{name} = CASE WHEN event.attempt_id IS NULL AND verdict.outcome IN ('applied', 'stale')"
+    f" THEN verdict.{name} ELSE event.attempt_{name} END"
+    for name in ("id", "at", *_ATTEMPT.split(", "))
 )
 _RECORD = f"""
-    WITH moved AS (
+    WITH verdict AS MATERIALIZED (
+        SELECT nextval('ingest_attempt_id_seq') AS id, %(now)s::timestamptz AS at, * FROM {_VERDICTS}
+    ), moved AS (
         UPDATE ingest_event AS event
-        SET state = move.state, reason = move.reason, error = move.error, failures = move.failures,
-            retry_at = move.retry_at, runs_alone = move.alone, processed_at = %(now)s
-        FROM {_MOVES}
+        SET state = verdict.state, reason = verdict.reason, error = verdict.error, failures = verdict.failures,
+            retry_at = verdict.retry_at, runs_alone = verdict.alone, processed_at = verdict.at, {_ATTEMPT_IN_EVENT}
+        FROM verdict
         -- The ANY keeps the plan on the primary key even when the table's statistics are behind.
-        WHERE event.id = ANY (%(move_id)b::int8[]) AND event.id = move.id AND event.state = move.before
-        RETURNING 1
+        WHERE event.id = ANY (%(verdict_event_id)b::int8[]) AND event.id = verdict.event_id
+          AND event.state || '' = verdict.before AND event.state NOT IN ({{other_states}})
+        RETURNING event.attempt_id
     ), attempts AS (
-        INSERT INTO ingest_attempt (stream, at, {_ATTEMPTS.columns}) SELECT %(stream)s, %(now)s, * FROM {_ATTEMPTS}
-    ), tallies AS ({counts.APPEND})
+        INSERT INTO ingest_attempt (stream, id, at, event_id, trace, {_ATTEMPT})
+        SELECT %(stream)s, id, at, event_id, trace, {_ATTEMPT} FROM verdict
+        WHERE id NOT IN (SELECT attempt_id FROM moved WHERE attempt_id IS NOT NULL)
+    ), deltas AS ({counts.APPEND})
     SELECT count(*) FROM moved
 """
-_STARTS = sql.Rows("line", "aggregate_id text, epoch int8, version text, detail text")
+_STARTS = sql.Rows("start", "aggregate_id text, epoch int8, version text, detail text")
 _MOVE_PARKED = f"""
     WITH moved AS (
         UPDATE ingest_event AS event
         SET state = %(state)s, reason = %(reason)s, processed_at = %(now)s,
-            error = CASE %(state)s WHEN '{State.DEAD}' THEN line.detail ELSE '' END
+            error = CASE %(state)s WHEN '{State.DEAD}' THEN start.detail ELSE '' END
         FROM {_STARTS}
-        WHERE event.stream = %(stream)s AND event.aggregate_id = line.aggregate_id
-          AND event.aggregate_id = ANY (%(line_aggregate_id)b::text[])
-          AND (event.epoch, event.version) > (line.epoch, line.version)
+        WHERE event.stream = %(stream)s AND event.aggregate_id = start.aggregate_id
+          AND event.aggregate_id = ANY (%(start_aggregate_id)b::text[])
+          AND (event.epoch, event.version) > (start.epoch, start.version)
           AND event.state IN ('retrying', 'parked', 'dead') AND event.state || event.reason = %(before)s
-        RETURNING event.id, line.detail
+        RETURNING event.id, start.detail
     ), attempts AS (
         INSERT INTO ingest_attempt (stream, event_id, outcome, trigger, at, detail)
         SELECT %(stream)s, id, %(outcome)s, %(trigger)s, %(now)s, detail FROM moved
@@ -74,32 +85,29 @@ def record(stream: str, verdicts: Sequence[Verdict], now: datetime, retry: Retry
     for (before, state, outcome), times in Counter((v.before, v.state, v.outcome) for v in verdicts).items():
         changes.update(moved(before, state, times))
         changes[outcome] += times
-    # An event can get two verdicts in one batch. It moves once, from where the first found it.
+    # An event can get two verdicts in one batch. Only its last moves it, from the state in which the first found it.
     origins = {verdict.event_pk: verdict.before for verdict in reversed(verdicts)}
-    moves = [
+    last = {verdict.event_pk: place for place, verdict in enumerate(verdicts)}
+    rows = [
         (
-            *(
-                pk,
-                origins[pk],
-                v.state,
-                v.reason,
-                (v.error or v.detail) if v.state in _KEEPS_ITS_ERROR else "",
-                v.failures,
-            ),
+            *(v.event_pk, v.outcome, v.trigger, v.duration_ms, v.detail, v.trace),
+            origins[v.event_pk] if last[v.event_pk] == place else None,
+            *(v.state, v.reason, (v.error or v.detail) if v.state in _KEEPS_ITS_ERROR else "", v.failures),
             now + retry.delay(v.failures) if v.state == State.RETRYING else None,
             v.runs_alone,
         )
-        for pk, v in sorted({verdict.event_pk: verdict for verdict in verdicts}.items())
+        for place, v in enumerate(verdicts)
     ]
-    attempts = [(v.event_pk, v.outcome, v.trigger, v.duration_ms, v.detail, v.trace) for v in verdicts]
-    params = {"stream": stream, "now": now} | _MOVES(moves) | _ATTEMPTS(attempts) | counts.deltas(changes)
-    if sql.run(_RECORD, params)[0][0] != len(moves):
+    # Named in the statement's text, they let the planner leave out the partitions that hold none of these events.
+    other_states = ", ".join(f"'{state}'" for state in sorted({"", *State} - {*origins.values()}))
+    params = {"stream": stream, "now": now} | _VERDICTS(rows) | counts.deltas(changes)
+    if sql.run(_RECORD.format(other_states=other_states), params)[0][0] != len(origins):
         raise Overtaken
 
 
 def time_out_parked(stream: str, starts: Mapping[str, Parked], now: datetime) -> None:
     """Make dead letters of all that is parked in these aggregates, however much it is."""
-    after = {"state": State.DEAD, "reason": Reason.GAP_TIMEOUT, "outcome": Outcome.GAP_TIMEOUT}
+    after = {"state": State.DEAD, "reason": Reason.GAP_TIMEOUT, "outcome": Reason.GAP_TIMEOUT}
     _move_parked(stream, starts, now, State.PARKED, after | {"before": State.PARKED, "trigger": Trigger.DEADLINE})
 
 

@@ -98,16 +98,16 @@ _THE_REST = """
     ) AS attempts ORDER BY at;
 
     INSERT INTO ingest_delivery (
-        destination, stream, aggregate_id, sends_state, event_id, external_id, revision, version, snapshot, deleted,
+        destination, stream, aggregate_id, sends_state, event_id, external_id, revision, version, deleted,
         stale, created_at, owed_at, processed_at, state, trigger
     )
-    SELECT 'books', stream, aggregate_id, false, id, external_id, number, version, data::json, false,
+    SELECT 'books', stream, aggregate_id, false, id, external_id, number, version, false,
         false, at, at, at, 'delivered', 'first'
     FROM arrival WHERE aggregate_id = 'acct_hot' ORDER BY id;
     INSERT INTO ingest_deliveryattempt (
-        delivery_id, destination, revision, outcome, trigger, at, duration_ms, status, detail
+        delivery_id, stream, destination, revision, outcome, trigger, at, duration_ms, status, detail
     )
-    SELECT id, destination, revision, 'delivered', 'first', processed_at, 2, 200, 'HTTP 200 OK'
+    SELECT id, stream, destination, revision, 'delivered', 'first', processed_at, 2, 200, 'HTTP 200 OK'
     FROM ingest_delivery ORDER BY id;
 
     INSERT INTO ingest_counterdelta (stream, name, at, amount)

@@ -7,9 +7,15 @@ from tests.benchmarks.baselines import inline, job_each
 
 RATE, _WARM = 100, 300
 _STAMP = "ALTER TABLE {} ADD written_at timestamptz DEFAULT clock_timestamp()"
+_STAMP_EVENTS = f"""
+    {_STAMP.format("ingest_event")};
+    CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN NEW.written_at = clock_timestamp(); RETURN NEW; END';
+    CREATE TRIGGER stamp BEFORE INSERT ON ingest_event_done FOR EACH ROW EXECUTE FUNCTION stamp()
+"""
 _OURS = """
     SELECT percentile_cont(0.99) WITHIN GROUP (ORDER BY extract(epoch FROM written_at - received_at)) * 1000, count(*)
-    FROM ingest_attempt JOIN ingest_event AS event ON event.id = event_id WHERE aggregate_id LIKE %s
+    FROM ingest_event WHERE state = 'applied' AND aggregate_id LIKE %s
 """
 
 
@@ -17,7 +23,7 @@ def run(scale):
     """From received until its attempt is written: at 100 events a second, and beside a hot aggregate's backlog."""
     bodies = [workload.body(f"steady_{number}", 1) for number in range(max(10, int(1500 * scale)))]
     with driving.serving(batches.STREAMS) as service:
-        driving.query(service, _STAMP.format("ingest_attempt"))
+        driving.query(service, _STAMP_EVENTS)
         steadily(
             [workload.body(f"warm_{number}", 1) for number in range(_WARM)], lambda body: service.post("latest", body)
         )

@@ -62,9 +62,9 @@ def test_a_page_reads_few_of_many_events(inbox, tmp_path, admin_client):
     connection.connection.execute("ANALYZE ingest_event")
 
     def rows_read():
-        of_events = "SELECT indexrelid FROM pg_index WHERE indrelid = 'ingest_event'::regclass"
-        read = "SELECT sum(pg_stat_get_xact_tuples_returned(oid))"
-        read += f" FROM ({of_events} UNION SELECT 'ingest_event'::regclass) AS relations(oid)"
+        tables = "SELECT relid FROM pg_partition_tree('ingest_event')"
+        indexes = f"SELECT indexrelid FROM pg_index WHERE indrelid IN ({tables})"
+        read = f"SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM ({indexes} UNION {tables}) AS relations(oid)"
         return connection.connection.execute(read).fetchone()[0]
 
     for path in ["/", "/events", "/dead-letters", "/parked", "/streams/ledger/aggregate?id=acct_hot"]:

@@ -195,3 +195,24 @@ def test_failure_to_store_leaves_the_callers_transaction_usable(inbox, elsewhere
         stream.store(event("locked", 1))
         elsewhere(host).result()
     assert [one.external_id for one in stream.events] == ["locked-1", "own-1"]
+
+
+def test_discard_that_waited_for_a_redrive_finds_the_event_in_its_new_partition(inbox, elsewhere):
+    stream = inbox(SEQUENCE, ONE_TRY)
+    stream.send(event("a", 1, data={"needs": "fix"}))
+    letter = stream.letter()
+    with transaction.atomic():
+        letters.redrive(letter.pk, "first")
+        discard = elsewhere(letters.discard, letter.pk, "second", "not needed")
+        until_someone_waits_for_us()
+    assert "pending" in str(discard.exception())
+
+
+def test_erasure_that_waited_for_a_redrive_still_erases(inbox, elsewhere):
+    stream = inbox(SEQUENCE, ONE_TRY)
+    stream.send(event("a", 1, data={"needs": "fix"}))
+    with transaction.atomic():
+        letters.redrive(stream.letter().pk, "first")
+        erasure = elsewhere(erasures.erase, stream.name, "a", "second", "asked to")
+        until_someone_waits_for_us()
+    assert (erasure.result().events_erased, stream.counts("pending", "dead", "discarded")) == (1, (0, 0, 1))
