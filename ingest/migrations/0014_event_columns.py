@@ -21,7 +21,10 @@ class Migration(migrations.Migration):
     dependencies = [("ingest", "0013_heartbeats")]
 
     operations = [
-        # Processes of release 0.1.0 read this column before they apply, replay or activate anything. Now they cannot.
+        # The new names stop release 0.1.0, which needs one column for all background work and the other for any action.
+        migrations.AlterField(
+            "auditentry", "letter_id", models.BigIntegerField(null=True, db_index=True, db_column="item_id")
+        ),
         migrations.AlterField("stream", "digest", models.BigIntegerField(db_column="policy_digest")),
         migrations.AddField("event", "attempt_id", models.BigIntegerField(null=True)),
         migrations.AddField("event", "attempt_at", models.DateTimeField(null=True)),

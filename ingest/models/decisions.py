@@ -67,7 +67,7 @@ class AuditEntry(models.Model):
     destination = KeyField(default="")
     aggregate_id = KeyField(default="")
     # The event or delivery, if it was one.
-    letter_id = models.BigIntegerField(null=True, db_index=True)
+    letter_id = models.BigIntegerField(null=True, db_index=True, db_column="item_id")
     operation = models.ForeignKey(Operation, models.SET_NULL, null=True, related_name="audit")
     detail = models.TextField(default="")
     note = models.TextField()

@@ -48,7 +48,7 @@ def test_tokens_and_passwords_still_count(site, recorded):
 def test_the_inbox_remembers(site):
     repeats = [
         ("ledger", event("whole", 1)),
-        ("ledger", event("other", 1, data={"n": 9})),
+        ("ledger", event("twin", 1, data={"n": 9})),
         ("compacted", event("a", 1)),
         ("plans", event("restarted", 1, epoch=1)),
         ("plans", event("erased", 1, data={"name": "a private name"})),
