@@ -22,9 +22,7 @@ class Migration(migrations.Migration):
 
     operations = [
         # The new names stop release 0.1.0, which needs one column for all background work and the other for any action.
-        migrations.AlterField(
-            "auditentry", "letter_id", models.BigIntegerField(null=True, db_index=True, db_column="item_id")
-        ),
+        migrations.AlterField("auditentry", "actor", models.TextField(db_column="actor_name")),
         migrations.AlterField("stream", "digest", models.BigIntegerField(db_column="policy_digest")),
         migrations.AddField("event", "attempt_id", models.BigIntegerField(null=True)),
         migrations.AddField("event", "attempt_at", models.DateTimeField(null=True)),

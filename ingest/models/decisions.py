@@ -61,13 +61,13 @@ class AuditEntry(models.Model):
     """Who did what, when, to which item and why."""
 
     at = models.DateTimeField()
-    actor = models.TextField()
+    actor = models.TextField(db_column="actor_name")
     action = KeyField()
     stream = KeyField()
     destination = KeyField(default="")
     aggregate_id = KeyField(default="")
     # The event or delivery, if it was one.
-    letter_id = models.BigIntegerField(null=True, db_index=True, db_column="item_id")
+    letter_id = models.BigIntegerField(null=True, db_index=True)
     operation = models.ForeignKey(Operation, models.SET_NULL, null=True, related_name="audit")
     detail = models.TextField(default="")
     note = models.TextField()

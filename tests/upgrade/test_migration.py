@@ -25,7 +25,7 @@ _OF_THE_OLD_RELEASE = (
     "INSERT INTO ingest_tally (stream, at, name, amount) VALUES ('ledger', now(), 'received', 1)",
     "SELECT name, digest FROM ingest_stream",
     "SELECT snapshot FROM ingest_delivery",
-    "SELECT letter_id FROM ingest_auditentry",
+    "SELECT actor FROM ingest_auditentry",
 )
 
 
