@@ -12,8 +12,6 @@ from ingest.sources.http import requests
 from ingest.sources.http.asgi import Scope, Send, headers_of, respond
 from ingest.sources.http.uploads import Crowded, Incomplete, Receive, Upload
 
-# A download that nobody reads gives its thread back after this long.
-_UNREAD_SECONDS = 120
 # All text is UTF-8. Django would read the form and the address in any charset that a caller names, even "hex".
 _NEEDLESS_PARAMETER = re.compile(r";(?!\s*boundary=)[^;]*", re.IGNORECASE)
 
@@ -60,7 +58,7 @@ class _Reply:
     def _stream(self, parts: Iterable[bytes]) -> None:
         for part in parts:
             self._unsent.append({"type": "http.response.body", "body": part, "more_body": True})
-            asyncio.run_coroutine_threadsafe(asyncio.wait_for(self.flush(), _UNREAD_SECONDS), self._loop).result()
+            asyncio.run_coroutine_threadsafe(self.flush(), self._loop).result()
 
 
 async def _receive_body(environ: dict[str, Any], receive: Receive) -> None:

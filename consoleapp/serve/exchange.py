@@ -1,10 +1,14 @@
 """One aiohttp request and its response, as the `scope`, `receive` and `send` that an ASGI application takes."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
 from aiohttp import HttpVersion11, web
+
+# A client that stops reading loses its connection after this long, which frees the thread of a download.
+UNREAD_SECONDS = 120
 
 
 class Exchange:
@@ -45,7 +49,14 @@ class Exchange:
         if message["type"] == "http.response.start":
             self._start = message
             return
-        body, has_more = message["body"], message.get("more_body", False)
+        try:
+            async with asyncio.timeout(UNREAD_SECONDS):
+                await self._write(message["body"], message.get("more_body", False))
+        except TimeoutError:
+            self._transport.abort()  # `close` would wait for the client to read
+            raise ConnectionResetError from None
+
+    async def _write(self, body: bytes, has_more: bool) -> None:
         if start := self._start:
             self._start = None
             self.response = web.StreamResponse() if has_more else web.Response(body=body)

@@ -11,7 +11,7 @@ import pytest
 import uvloop
 from django.http import StreamingHttpResponse
 
-from consoleapp.serve import web
+from consoleapp.serve import exchange, web
 from consoleapp.serve.bridge import Bridge
 from ingest.sources.http.uploads import Upload
 
@@ -52,12 +52,12 @@ async def connected(application):
 def answer_to(request, application=echo):
     """All that the server sends before it closes the connection."""
 
-    async def exchange():
+    async def talk():
         async with connected(application) as (reader, writer, _):
             writer.write(request)
             return await reader.read()
 
-    return uvloop.run(exchange())
+    return uvloop.run(talk())
 
 
 @pytest.mark.parametrize("start", [b"", POST], ids=["silent", "headers unfinished"])
@@ -89,7 +89,7 @@ def test_malformed_request_is_refused_and_not_logged(caplog, rest):
 def test_request_under_way_outlasts_the_drain(monkeypatch):
     monkeypatch.setattr(web, "DRAIN_SECONDS", 0)
 
-    async def exchange():
+    async def talk():
         async with connected(echo) as (reader, writer, stop):
             writer.write(POST + b"Expect: 100-continue\r\nContent-Length: 4\r\n\r\n")
             assert await reader.readuntil(b"\r\n\r\n") == b"HTTP/1.1 100 Continue\r\n\r\n"
@@ -98,11 +98,13 @@ def test_request_under_way_outlasts_the_drain(monkeypatch):
             writer.write(b"late")
             return await reader.read()
 
-    answer = uvloop.run(exchange())
+    answer = uvloop.run(talk())
     assert b"Connection: close" in answer and answer.endswith(b"\r\n\r\nlate")
 
 
-def test_download_ends_when_its_client_hangs_up(caplog):
+@pytest.mark.parametrize("hangs_up", [True, False], ids=["hangs up", "stops reading"])
+def test_download_ends_without_its_client(caplog, monkeypatch, hangs_up):
+    monkeypatch.setattr(exchange, "UNREAD_SECONDS", 120 if hangs_up else 0.2)
     ended = threading.Event()
 
     def endless():
@@ -111,14 +113,15 @@ def test_download_ends_when_its_client_hangs_up(caplog):
         finally:
             ended.set()
 
-    async def hang_up():
+    async def abandon():
         async with connected(download(endless())) as (reader, writer, _):
             writer.write(GET)
             await reader.readuntil(b"row")
-            writer.close()
+            if hangs_up:
+                writer.close()
             assert await asyncio.to_thread(ended.wait, 30)
 
-    uvloop.run(hang_up())
+    uvloop.run(abandon())
     assert caplog.records == []
 
 
