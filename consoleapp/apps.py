@@ -12,6 +12,7 @@ class ConsoleConfig(GuestConfig):
         from consoleapp.access import sessions
         from consoleapp.access.tokens import check_first_token
         from consoleapp.hosting.checks import check_database, check_deployed_database, check_host
+        from ingest.store import sessions as database_sessions
 
         user_logged_in.connect(sessions.stamp)
         checks.register(check_first_token, checks.Tags.security, deploy=True)
@@ -19,3 +20,5 @@ class ConsoleConfig(GuestConfig):
             checks.register(check_host)
             checks.register(check_database, checks.Tags.database)
             checks.register(check_deployed_database, deploy=True)
+        else:
+            database_sessions.begin()
