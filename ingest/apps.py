@@ -27,9 +27,3 @@ class IngestConfig(GuestConfig):
     default = True
     name = "ingest"
     verbose_name = "Inorder"
-
-    def ready(self) -> None:
-        from ingest.store import sessions
-
-        if not is_hosted():
-            sessions.begin()

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from ingest.alerts import database_outage, evaluation, liveness, notifications, threads, watchdog
 from ingest.apply import claims, deadlines, leases
-from ingest.db import sql, timers
+from ingest.db import queues, sql, timers
 from ingest.erasure import erasures
 from ingest.operations import control
 from ingest.replay import cleanup
@@ -66,6 +66,7 @@ def periodic_tasks() -> list[PeriodicTask]:
         PeriodicTask(timers.correct, 5, idle_seconds=10),
         PeriodicTask(liveness.Monitor().check_all, 5),
         PeriodicTask(watchdog.PolicyNotice().log_once, 10),
+        PeriodicTask(queues.shrink, 10),
         PeriodicTask(erasures.second_pass, 30),
         # Once: only the code that was loaded last may outdate a replay.
         PeriodicTask(cleanup.outdate_other_code, math.inf),

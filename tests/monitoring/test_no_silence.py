@@ -96,6 +96,7 @@ def test_a_kafka_stream_that_is_not_read_pages(inbox, paged, receiver, wait):
 def test_a_failing_task_stops_the_heartbeat_and_no_other_task(inbox, paged, receiver, wait, monkeypatch, caplog):
     inbox(LATEST).send(event("a", 1))
     paged()
+    monkeypatch.setattr(scheduler.queues, "shrink", lambda: None)  # VACUUM cannot run in a test's transaction
     clock = scheduler.Clock()
     clock.tasks.insert(0, scheduler.PeriodicTask(fail, 1))
     clock.tick()
