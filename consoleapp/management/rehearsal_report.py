@@ -54,7 +54,7 @@ def example(first: Run, second: Run) -> Iterator[str]:
     if list(first.sent.values()) == list(second.sent.values()):
         yield "The order is the same, so the code is not pure: it reads a clock, a random number or outside state."
     elif first.policy.ordering == "none":
-        yield 'Under "none" a projector must be commutative. Mend it, or choose "latest" or "sequence".'
+        yield 'Under "none" a projector must be commutative. Fix it, or choose "latest" or "sequence".'
 
 
 def mismatch(found: Mismatch) -> Iterator[str]:

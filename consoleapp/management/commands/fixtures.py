@@ -89,7 +89,7 @@ class Command(BaseCommand):
         self.stdout.flush()
         if failed:
             raise CommandError(
-                f"Today's code gives another result for {failed:,} of {total:,} histories. Mend it or add an upcaster. "
+                f"Today's code gives another result for {failed:,} of {total:,} histories. Fix it or add an upcaster. "
                 "If the change is meant, run fixtures record --replace, and replay the stream."
             )
         self._say(f"Today's code gives the recorded states, for {total:,} of {total:,} histories.")
