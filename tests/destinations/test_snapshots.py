@@ -7,6 +7,7 @@ from ingest.destinations import actions, outbox
 from ingest.models import DeliveryAttempt
 from ingest.models.deliveries import DeliverySnapshot
 from tests.support.engine import LATEST, SEQUENCE, TOKEN, event
+from tests.support.people import person, signed_in
 
 
 def kept():
@@ -68,3 +69,11 @@ def test_every_attempt_knows_its_stream(wired):
     stream.deliver()
     actions.send_test("crm", "tester")
     assert [one.stream for one in DeliveryAttempt.objects.all()] == [stream.name] * 2
+
+
+def test_mask_hides_the_event_of_a_delivered_message_and_keeps_the_note(wired):
+    stream = wired(f'{SEQUENCE}\nmask = ["body.data.card"]')
+    stream.send(event("a", 1, data={"card": "4242 4242"}))
+    stream.deliver()
+    body = signed_in(person("vera", "viewer")).get(f"/deliveries/{stream.deliveries.get().pk}/message").content
+    assert b"4242 4242" not in body and "no longer kept" in json.loads(body)["note"]
