@@ -58,7 +58,7 @@ UNJUDGED = "unjudged"
 
 
 class Outcome(StrEnum):
-    """How one attempt ended."""
+    """How one attempt ended. `OUTCOMES` adds the reasons."""
 
     APPLIED = auto()
     STALE = auto()
@@ -69,11 +69,6 @@ class Outcome(StrEnum):
     EDITED = auto()
     HANDLER_ERROR = auto()
     VALIDATION_FAILED = auto()
-    GAP_TIMEOUT = auto()
-    ARRIVED_AFTER_SKIP = auto()
-    VERSION_CONFLICT = auto()
-    VERSION_RESET = auto()
-    ID_CONFLICT = auto()
 
 
 # An attempt that makes a dead letter has the reason as its outcome, except for these reasons.
