@@ -1,6 +1,8 @@
 """A worker's side of RQ. RQ's own loop cannot go on without Redis, so Inorder's loop takes one job at a time."""
 
 import logging
+import os
+import socket
 import time
 from contextlib import suppress
 from typing import Any, Self
@@ -52,7 +54,10 @@ class Listener:
             for name in ("rq.worker", "rq.job"):  # RQ would log three lines for each job
                 logging.getLogger(name).setLevel(logging.WARNING)
             options: dict[str, Any] = {"worker_class": RQWorker, "serializer": JSONSerializer}
+            # With `prepare_for_work` RQ would connect at once, and Redis may be away.
+            options |= {"prepare_for_work": False}
             self._worker = get_worker(wake.queue_name(queue), worker_ttl=_REGISTER_SECONDS, **options)
+            self._worker.hostname, self._worker.pid = socket.gethostname(), os.getpid()
             # A Redis that is frozen must not keep the worker from PostgreSQL.
             self._worker.connection.connection_pool.connection_kwargs["socket_timeout"] = _WAIT_SECONDS + 1
             self._worker.connection.set_retry(Retry(NoBackoff(), 0))
