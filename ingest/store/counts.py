@@ -13,7 +13,7 @@ from ingest.values.lifecycle import Outcome, State
 KEEP_MINUTES_FOR = timedelta(days=7)
 RECEIVED = "received"
 _IN_STATE = "state:"
-# Writes by how their events came: over HTTP, or from a broker or the application's own code. Their times are what is read.
+# When events last came over HTTP, and when from a broker or the application's own code. Only the times are read.
 _SOURCE = "source:"
 HTTP, DIRECT = _SOURCE + "http", _SOURCE + "direct"
 _HAS_MINUTES = f"NOT starts_with(name, '{_IN_STATE}') AND NOT starts_with(name, '{_SOURCE}')"

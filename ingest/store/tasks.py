@@ -1,10 +1,11 @@
 """Asks the workers to look at an aggregate."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import islice
 
-from django.db import connection
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from ingest.db import sql
 from ingest.models import Event, Task
@@ -36,28 +37,32 @@ def decide_again(events: Iterable[Event], trigger: Trigger = Trigger.REDRIVE, re
 # Nothing is wrong with these themselves, or not yet for good.
 WAITING = Q(state__in=[State.PARKED, State.RETRYING]) | Q(state=State.DEAD, reason=Reason.GAP_TIMEOUT)
 
+_AT_ONCE = 10_000
 _REQUEUE = """
     WITH moved AS (
-        UPDATE ingest_event AS event SET state = 'pending', reason = '', error = '', retry_at = NULL
-        FROM ({}) AS old (id, state) WHERE event.id = old.id
-        RETURNING event.id, event.aggregate_id, event.size, old.state
-    ), tasks AS (
-        INSERT INTO ingest_task (stream, aggregate_id, event_id, size, trigger, read_under)
-        SELECT %s, aggregate_id, id, size, %s, %s FROM moved ORDER BY id
+        UPDATE ingest_event SET state = 'pending', reason = '', error = '', retry_at = NULL
+        WHERE id = ANY (%(ids)b::int8[]) RETURNING id, aggregate_id, size
     )
-    SELECT state, count(*) FROM moved GROUP BY state
+    INSERT INTO ingest_task (stream, aggregate_id, event_id, size, trigger, read_under)
+    SELECT %(stream)s, aggregate_id, id, size, %(trigger)s, %(read_under)s::int8 FROM moved ORDER BY id
 """
 
 
 def requeue(
     stream: str, events: QuerySet[Event], now: datetime, read_again: bool = False, trigger: Trigger = Trigger.RELEASE
 ) -> None:
-    """One statement, however many they are. Each is then decided as if it had just come."""
-    locked = events.filter(stream=stream).order_by("pk").select_for_update().values_list("pk", "state")
-    chosen, params = locked.query.sql_with_params()
-    with connection.cursor() as cursor:
-        values = [*params, stream, str(trigger), 0 if read_again else None]
-        sql.following_moved_rows(lambda: cursor.execute(_REQUEUE.format(chosen), values))
-        for state, times in cursor.fetchall():
-            counts.add(stream, moves.moved(state, State.PENDING, times), now)
-            wake.on_commit()
+    """Make them pending again, in bounded memory. Each is then decided as if it had just come."""
+    params = {"stream": stream, "trigger": str(trigger), "read_under": 0 if read_again else None}
+    # With a plain `pk`, the planner might walk the whole primary key to save the sort.
+    locked = events.filter(stream=stream).order_by(F("pk") + 0).select_for_update().values_list("pk", "state")
+
+    def move_all() -> Counter[str]:
+        rows, states = locked.iterator(_AT_ONCE), Counter[str]()
+        while some := dict(islice(rows, _AT_ONCE)):
+            sql.run(_REQUEUE, params | {"ids": sql.Array("int8", list(some))})
+            states.update(some.values())
+        return states
+
+    for state, times in sql.following_moved_rows(move_all).items():
+        counts.add(stream, moves.moved(state, State.PENDING, times), now)
+        wake.on_commit()
