@@ -15,8 +15,7 @@ NEWEST = """
         SELECT id FROM ingest_event
         -- With the state as a range, only the index on all three columns can give this order.
         -- On the small partitions, that index serves only a query that says `id > 0`.
-        WHERE stream = s.stream AND state BETWEEN t.state AND t.state AND (state, id) < (t.state, %(before)s::int8)
-          AND id > 0
+        WHERE stream = s.stream AND state >= t.state AND (state, id) < (t.state, %(before)s::int8) AND id > 0
         ORDER BY state DESC, id DESC LIMIT %(limit)s
     ) AS newest
     ORDER BY id DESC LIMIT %(limit)s

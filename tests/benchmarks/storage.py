@@ -27,9 +27,9 @@ def bytes_per_event(aggregates, destination):
         queues_before = queue_bytes(service)
         driving.seconds_until_applied(service, "ledger", workload.in_requests(workload.shuffled(aggregates)))
         assert service.counts("ledger")["applied"] == total
+        queues_at_most = queue_bytes(service) - queues_before
         if destination:
             driving.until(lambda: service.api("destinations/crm").json["counts"]["delivered"] == total)
-        queues_at_most = queue_bytes(service) - queues_before
         driving.until(lambda: max(sizes(service)[name] for name in queues.TABLES) < queues.BLOATED_BYTES)
         driving.query(service, "VACUUM")
         grown = {name: size - empty[name] for name, size in sizes(service).items()}

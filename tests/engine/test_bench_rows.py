@@ -16,7 +16,7 @@ def rows():
 
     def cell(column, value):
         if column in ("at", "duration_ms", "trace", "delivery_id") or column.endswith("_at"):
-            return bool(value)
+            return value not in (None, "")
         if column == "idempotency_key":
             return None
         return ids[value] if column == "event_id" else repr(value)
