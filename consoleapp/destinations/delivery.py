@@ -83,9 +83,6 @@ def explain(delivery: Delivery) -> dict[str, Any]:
     return context
 
 
-standing = explain
-
-
 def _history(delivery: Delivery, mask: Mask) -> dict[str, Any]:
     """A state's delivery gains attempts for as long as its aggregate lives."""
     attempts = list(delivery.attempts.order_by("-id")[: _ATTEMPTS + 1])

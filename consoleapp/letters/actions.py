@@ -49,7 +49,7 @@ def confirm_discard(screen: Screen, pk: int) -> HttpResponse:
     letter = get_object_or_404(Letter, pk=pk)
     if letter.state != State.DEAD:
         return redirect("console:letter", pk)
-    context = delivery.standing(delivery.find(pk)) if letter.destination else advice.explain(Event.objects.get(pk=pk))
+    context = delivery.explain(delivery.find(pk)) if letter.destination else advice.explain(Event.objects.get(pk=pk))
     return screen.show("letters/discard", "letters", letter=letter, **context)
 
 
