@@ -14,8 +14,7 @@ from consoleapp.ui.actions import act
 from consoleapp.ui.pagination import PAGE_SIZE, page
 from consoleapp.ui.screens import Screen, screen
 from consoleapp.ui.words import counted
-from ingest.alerts import acknowledgements, incidents
-from ingest.alerts import groups as reports
+from ingest.alerts import acknowledgements, groups, incidents
 from ingest.deadletters import stale_resets
 from ingest.models import Alert, Stream
 from ingest.values.errors import Conflict
@@ -28,12 +27,12 @@ _SHOWN, _CLOSED, _INCIDENTS = 5, 10, 20
 def alerts(screen: Screen) -> HttpResponse:
     # A dead process concerns every stream.
     newest, shown = _newest(), {*screen.streams, ""}
-    groups = [group for group in worst_first(reports.open_groups()) if group.stream in shown]
-    closed = [one for one in reports.recently_closed(_CLOSED) if one.latest.stream in shown]
+    open_groups = [group for group in worst_first(groups.open_groups()) if group.stream in shown]
+    closed = [one for one in groups.recently_closed(_CLOSED) if one.latest.stream in shown]
     return screen.show(
         "alerts",
         "alerts",
-        groups=[(group, meaning(group, group.amount), _with_notes(group.alerts()[:_SHOWN])) for group in groups],
+        groups=[(group, meaning(group, group.amount), _with_notes(group.alerts()[:_SHOWN])) for group in open_groups],
         closed=[(one, meaning(one.latest, one.amount, one.is_cut)) for one in closed],
         newest=newest,
     )
@@ -42,7 +41,7 @@ def alerts(screen: Screen) -> HttpResponse:
 @screen
 def group(screen: Screen) -> HttpResponse:
     kind = screen.choice("kind", PER_AGGREGATE, default=Alert.Kind.GAP)
-    found = next((one for one in reports.open_groups() if (one.kind, one.stream) == (kind, screen.stream)), None)
+    found = next((one for one in groups.open_groups() if (one.kind, one.stream) == (kind, screen.stream)), None)
     if found is None:
         return redirect("console:alerts")
     rows = _with_notes(found.alerts().filter(id__gt=screen.number("after") or 0)[: PAGE_SIZE + 1])
@@ -64,7 +63,7 @@ def detail(screen: Screen) -> HttpResponse:
         meaning=meaning(Alert(kind=kind, stream=stream, destination="")),
         incidents=list(incidents.still_open(kind, stream)[:_INCIDENTS]),
         expect_every=expect_every if kind == Alert.Kind.SILENCE else None,
-        heard_at=reports.last_heard(stream),
+        heard_at=groups.last_heard(stream),
     )
 
 
@@ -115,7 +114,7 @@ def accept_reset(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _with_notes(alerts: QuerySet[Alert]) -> list[Alert]:
-    return list(alerts.annotate(note=reports.acknowledgement_note()))
+    return list(alerts.annotate(note=groups.acknowledgement_note()))
 
 
 def _newest() -> int:

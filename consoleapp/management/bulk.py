@@ -7,7 +7,7 @@ from django.core.management.base import CommandError, CommandParser
 
 from consoleapp.management import shell
 from consoleapp.management.filtered import FilteredCommand
-from consoleapp.operations import sentences as words
+from consoleapp.operations import sentences
 from consoleapp.streams import stoppages
 from ingest import audit
 from ingest.deadletters import reasons
@@ -44,8 +44,8 @@ class BulkCommand(FilteredCommand):
             self.stdout.write("No dead letter matches.")
             return
         self._follow(operation, Status.PREVIEW, lambda: operation.forecast_to)
-        self.stdout.write(f"{words.title(operation)} (operation {operation.pk}):")
-        self._list(words.forecasts(operation))
+        self.stdout.write(f"{sentences.title(operation)} (operation {operation.pk}):")
+        self._list(sentences.forecasts(operation))
         for sentence in stoppages.of_operation(operation).values():
             self.stdout.write(sentence)
         if self.action == Action.DISCARD and selection.letters().filter(reason__in=reasons.WAITS_FOR_GAP).exists():
@@ -66,7 +66,7 @@ class BulkCommand(FilteredCommand):
             raise
         operation.refresh_from_db()
         self.stdout.write(f"{operation.status.capitalize()}:")
-        self._list(words.outcomes(operation))
+        self._list(sentences.outcomes(operation))
         if operation.status == Status.STOPPED:
             raise CommandError("Most of the sample died again, so the rest was left alone.")
         if operation.status != Status.DONE:
@@ -85,6 +85,6 @@ class BulkCommand(FilteredCommand):
 
             foreground.follow_operation(operation, until=is_over)
 
-    def _list(self, figures: list[words.Figure]) -> None:
+    def _list(self, figures: list[sentences.Figure]) -> None:
         for figure in figures:
             self.stdout.write(f"  {figure.amount:>9,}  {figure.meaning.look.label}. {figure.meaning.explained}")

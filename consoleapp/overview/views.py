@@ -9,8 +9,8 @@ from consoleapp.overview import attention
 from consoleapp.streams import sources
 from consoleapp.ui import charts
 from consoleapp.ui.screens import Screen, screen
-from ingest.alerts import groups as alert_groups
-from ingest.destinations import health as reports
+from ingest.alerts.groups import open_groups
+from ingest.destinations.health import describe
 from ingest.models import Destination, Stream
 from ingest.reports import health
 from ingest.store import counts, wake
@@ -23,7 +23,7 @@ def overview(screen: Screen) -> HttpResponse:
     activity = charts.Activity(now, charts.WINDOWS[screen.window])
     activity.add(minutes := counts.per_minute(activity.since))
     system, oldest = health.health(), health.oldest_waiting()
-    queued, groups = health.queued_since(), alert_groups.open_groups()
+    queued, groups = health.queued_since(), open_groups()
     paused = set(Stream.objects.exclude(paused_at=None, unsettled=False).values_list("name", flat=True))
     streams = [
         {
@@ -39,7 +39,7 @@ def overview(screen: Screen) -> HttpResponse:
         }
         for name, totals in screen.totals.items()
     ]
-    listed = reports.describe(Destination.objects.filter(name__in=[row.name for row in screen.listed_destinations]))
+    listed = describe(Destination.objects.filter(name__in=[row.name for row in screen.listed_destinations]))
     rows = []
     for report in listed:
         mix = charts.mix(charts.of_destination(minutes, report.row.name))

@@ -10,8 +10,7 @@ from ingest.models import Projection, Replay, ReplayRow
 from ingest.models.replays import Phase, ReplayStatus
 from ingest.ordering import spans
 from ingest.ordering.facts import Span
-from ingest.replay import cleanup, code
-from ingest.replay import results as reports
+from ingest.replay import cleanup, code, results
 from ingest.replay.results import Compared
 from ingest.streams import Policy
 from ingest.values.exact_json import shorten
@@ -116,7 +115,7 @@ def _remarks(live: Projection, own: Projection, version_type: str) -> list[str]:
 
 def passed_over(replay: Replay) -> list[str]:
     """A sentence, then examples. Empty if no version was passed over, or that no longer matters."""
-    if not replay.passed_over or not (reports.has_states(replay) or replay.status == ReplayStatus.PROMOTED):
+    if not replay.passed_over or not (results.has_states(replay) or replay.status == ReplayStatus.PROMOTED):
         return []
     which = counted(replay.passed_over, "aggregate")
     if replay.status == ReplayStatus.PROMOTED:
@@ -125,6 +124,6 @@ def passed_over(replay: Replay) -> list[str]:
         said = f"It passes over missing versions of {which}, which nobody has given up. Promoting gives them up."
     examples = [
         f"{shorten(one.aggregate_id)}: {spans.name(Span(one.epoch, one.first, one.last))}"
-        for one in reports.passed_over(replay)
+        for one in results.passed_over(replay)
     ]
     return [f"{said} One that comes after all is a dead letter, which a redrive puts in its place.", *examples]

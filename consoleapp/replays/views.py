@@ -12,7 +12,7 @@ from consoleapp.ui.pagination import PAGE_SIZE, newest_first
 from consoleapp.ui.screens import Screen, screen
 from ingest.models import AuditEntry, Replay
 from ingest.models.replays import ReplayStatus
-from ingest.replay import results as reports
+from ingest.replay import results
 from ingest.streams import Policy, configuration
 from ingest.values.errors import Invalid
 from ingest.values.exact_json import storable_text
@@ -40,7 +40,7 @@ def replay(screen: Screen, pk: int) -> HttpResponse:
         differing=sentences.differing(replay),
         passed_over=sentences.passed_over(replay),
         code_warning=sentences.code_warning(replay, policy),
-        has_states=reports.has_states(replay),
+        has_states=results.has_states(replay),
         mask=screen.mask(replay.stream),
         show=show,
         resendable=state_destinations(policy),
@@ -55,14 +55,14 @@ def state_destinations(policy: Policy | None) -> list[str]:
 
 
 def _rows(screen: Screen, replay: Replay, policy: Policy | None, kind: str, after: str) -> dict[str, Any]:
-    found, next = reports.rows(replay, kind, after, PAGE_SIZE, largest=versions.LARGEST_COMPARED)
+    found, next = results.rows(replay, kind, after, PAGE_SIZE, largest=versions.LARGEST_COMPARED)
     rows = [sentences.row(one, screen.mask(replay.stream), policy.version_type if policy else "") for one in found]
     return {"rows": rows, "next": next, "shown": sentences.KINDS.get(kind)}
 
 
 def _failures(screen: Screen, replay: Replay, after: str) -> dict[str, Any]:
     try:
-        found, next = reports.failures(replay, after, PAGE_SIZE)
+        found, next = results.failures(replay, after, PAGE_SIZE)
     except Invalid as error:
         raise BadRequest(error) from None
     mask = screen.mask(replay.stream)

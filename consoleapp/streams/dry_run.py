@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from consoleapp.ui import payloads
 from ingest.inbox import accept
-from ingest.sources import bodies as source_bodies
+from ingest.sources.bodies import TooLarge, events_of
 from ingest.streams import Policy, reading
 from ingest.values import exact_json
 from ingest.values.errors import Invalid
@@ -33,8 +33,8 @@ def attempt(policy: Policy, payload: str, header_lines: str) -> Result:
         return Result(f"this form takes at most {LONGEST // 1024} KiB")
     try:
         given = _headers(header_lines)
-        bodies = source_bodies.events_of(policy, raw, given)
-    except (source_bodies.TooLarge, Invalid) as error:
+        bodies = events_of(policy, raw, given)
+    except (TooLarge, Invalid) as error:
         return Result(str(error))
     if not bodies:
         return Result("it holds no event")

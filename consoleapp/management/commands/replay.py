@@ -5,13 +5,12 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from consoleapp.access.masks import Mask
 from consoleapp.aggregates import versions
 from consoleapp.management import shell
-from consoleapp.replays import sentences as words
+from consoleapp.replays import sentences
 from consoleapp.ui.words import counted
 from ingest.management.checked import checked_configuration
 from ingest.models import Replay
 from ingest.models.replays import ReplayStatus
-from ingest.replay import code, control
-from ingest.replay import results as reports
+from ingest.replay import code, control, results
 from ingest.values.errors import BadRequest, Conflict
 from ingest.worker import foreground
 
@@ -58,7 +57,9 @@ class Command(BaseCommand):
     def _list(self) -> None:
         latest = list(Replay.objects.order_by("-pk")[:_SHOWN])
         for one in latest:
-            self.stdout.write(f"{one.pk:>5}  {one.status:<9}  {one.stream}/{one.destination}: {words.headline(one)}")
+            self.stdout.write(
+                f"{one.pk:>5}  {one.status:<9}  {one.stream}/{one.destination}: {sentences.headline(one)}"
+            )
         if not latest:
             self.stdout.write("There are no replays. Name a stream to start one.")
 
@@ -76,7 +77,7 @@ class Command(BaseCommand):
             self._watch(control.drop(replay.pk, shell.actor(), note))
             self.stdout.write("Dropped.")
         if replay.failed or replay.status not in (ReplayStatus.DONE, ReplayStatus.PROMOTED):
-            raise CommandError(f"{words.headline(replay)}. {replay.problem}".strip())
+            raise CommandError(f"{sentences.headline(replay)}. {replay.problem}".strip())
         if drop or replay.status == ReplayStatus.PROMOTED:
             return
         if not (promote and (yes or shell.confirmed(self.stdout, "promote"))):
@@ -85,7 +86,7 @@ class Command(BaseCommand):
         self._watch(replay := control.promote(replay.pk, shell.actor(), note))
         if replay.status != ReplayStatus.PROMOTED:
             raise CommandError(f"It was not promoted. {replay.problem or 'Someone has cancelled that.'}")
-        self.stdout.write(f"{words.headline(replay)}.")
+        self.stdout.write(f"{sentences.headline(replay)}.")
 
     def _watch(self, replay: Replay) -> None:
         try:
@@ -96,7 +97,9 @@ class Command(BaseCommand):
                     replay.refresh_from_db()
                     if replay.phase:
                         total = max(replay.total, replay.folded)
-                        bar.update(task, description=words.PHASES[replay.phase], completed=replay.folded, total=total)
+                        bar.update(
+                            task, description=sentences.PHASES[replay.phase], completed=replay.folded, total=total
+                        )
                     return not replay.phase
 
                 foreground.follow_replay(until=is_over)
@@ -105,19 +108,19 @@ class Command(BaseCommand):
             raise
 
     def _report(self, replay: Replay) -> None:
-        lines = [f"{words.headline(replay)}."]
-        lines += filter(None, [words.code_warning(replay, checked_configuration().streams.get(replay.stream))])
-        lines += [f"  {replay.diff[kind]:>9,}  {look.label}" for kind, look in words.KINDS.items()]
+        lines = [f"{sentences.headline(replay)}."]
+        lines += filter(None, [sentences.code_warning(replay, checked_configuration().streams.get(replay.stream))])
+        lines += [f"  {replay.diff[kind]:>9,}  {look.label}" for kind, look in sentences.KINDS.items()]
         lines.append(
             f"Folded {counted(replay.folded, 'event')}, and suppressed {counted(replay.suppressed, 'message')}."
         )
         if replay.backfill:
             lines.append(f"Queued {counted(replay.backfilled, 'message')} for {replay.backfill}. Serve sends them.")
-        lines += [f"    {line}" if index else line for index, line in enumerate(words.passed_over(replay))]
-        failures, more_failures = reports.failures(replay, "", _SHOWN)
+        lines += [f"    {line}" if index else line for index, line in enumerate(sentences.passed_over(replay))]
+        failures, more_failures = results.failures(replay, "", _SHOWN)
         lines += [f"Failed: {one.event.external_id} of {one.aggregate_id}: {one.error[:200]}" for one in failures]
-        found, more_rows = reports.rows(replay, "", "", _SHOWN, largest=versions.LARGEST_COMPARED)
-        for row in (words.row(one, Mask()) for one in found):
+        found, more_rows = results.rows(replay, "", "", _SHOWN, largest=versions.LARGEST_COMPARED)
+        for row in (sentences.row(one, Mask()) for one in found):
             lines.append(" ".join([f"{row.look.label}: {row.compared.aggregate_id}", *row.remarks]))
             for path, before, after in row.difference.changes if row.difference else ():
                 lines.append(f"    {path}: {before or 'absent'} -> {after or 'absent'}")

@@ -3,10 +3,10 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from consoleapp.management.commands import serve as whole
+from consoleapp.management.commands import serve
+from consoleapp.serve import supervisor
 from consoleapp.serve.address import Address
 from consoleapp.serve.children import WEB_PROCESSES, Plan
-from consoleapp.serve.supervisor import serve
 
 # What each host would otherwise make for itself.
 SHARED = {
@@ -15,12 +15,12 @@ SHARED = {
 }
 
 
-class Command(whole.Command):
+class Command(serve.Command):
     help = "Runs only the web server. It never migrates or activates a policy: it waits until `migrate` has."
 
     def add_arguments(self, parser: CommandParser) -> None:
         self.add_address(parser)
-        parser.add_argument("--processes", type=whole.worker_count, default=WEB_PROCESSES, help="Default: %(default)s.")
+        parser.add_argument("--processes", type=serve.worker_count, default=WEB_PROCESSES, help="Default: %(default)s.")
         parser.add_argument("--intake-only", action="store_true", help="Answer only /in/, /healthz and /readyz.")
 
     def handle(self, *, host: str, port: int, **options: Any) -> None:
@@ -30,4 +30,4 @@ class Command(whole.Command):
                 raise CommandError(f"Set {name}, to the same value on every host. Otherwise {otherwise}")
         address = Address.resolve(host, port)
         plan = Plan(address, workers=0, web_processes=options["processes"], intake_only=intake_only)
-        serve(plan, on_ready=lambda: self.announce(address, embedded, has_console=not intake_only))
+        supervisor.serve(plan, on_ready=lambda: self.announce(address, embedded, has_console=not intake_only))
