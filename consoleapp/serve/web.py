@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import re
 import select
 import signal
 import socket
@@ -18,6 +19,7 @@ from typing import Any
 
 import uvloop
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from consoleapp.serve.address import BACKLOG
 from consoleapp.serve.exchange import Exchange
@@ -33,6 +35,27 @@ DRAIN_SECONDS = 3
 FINISH_SECONDS = 10
 # For the request line, and for each header. A browser sends the cookies of every site on localhost in one header.
 LONGEST_LINE = 64 << 10
+_SECONDS_BETWEEN_WARNINGS = 60
+# aiohttp's other messages quote the request, which can hold a secret or a payload.
+_SAFE_MESSAGE = re.compile(r"(Duplicate|Missing) '[A-Za-z-]+' header")
+
+
+class MalformedRequests(logging.Handler):
+    """Turns aiohttp's tracebacks into a line a minute for each cause. Such a request never reaches the console."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self._quiet_until: dict[str, float] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        if not isinstance(error, HttpProcessingError):
+            return  # `WebServer` logs the failures that are Inorder's
+        safe = _SAFE_MESSAGE.match(error.message)
+        cause, now = safe[0] if safe else type(error).__name__, time.monotonic()
+        if now >= self._quiet_until.get(cause.lower(), now):
+            self._quiet_until[cause.lower()] = now + _SECONDS_BETWEEN_WARNINGS
+            logger.warning("A request was refused with 400, because it is not valid HTTP: %s.", cause)
 
 
 class WebServer:
@@ -42,8 +65,8 @@ class WebServer:
         self._active_requests = 0
 
     async def serve(self, listener: socket.socket, stop: asyncio.Event) -> None:
-        # aiohttp would log a traceback for each malformed request. `_handle` logs the failures that are Inorder's.
-        silent = logging.Logger("aiohttp", logging.CRITICAL)
+        aiohttp_log = logging.Logger("aiohttp")  # with no parent, so its records reach only this handler
+        aiohttp_log.addHandler(MalformedRequests())
         server = web.Server(
             self._handle,
             keepalive_timeout=IDLE_SECONDS,  # also closes a connection that never finishes its headers
@@ -51,7 +74,7 @@ class WebServer:
             max_field_size=LONGEST_LINE,
             auto_decompress=False,  # signatures cover the bytes as they were sent
             access_log=None,
-            logger=silent,
+            logger=aiohttp_log,
         )
         with contextlib.closing(await asyncio.get_running_loop().create_server(server, sock=listener, backlog=BACKLOG)):
             await stop.wait()

@@ -80,10 +80,36 @@ def test_body_arrives_as_it_was_sent(headers, body):
     assert answer.partition(b"\r\n\r\n")[2] == body
 
 
-@pytest.mark.parametrize("rest", [b"Content-Length: x\r\n\r\n", b"Cookie: " + b"a" * 70_000], ids=["length", "header"])
-def test_malformed_request_is_refused_and_not_logged(caplog, rest):
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        (b"Content-Length: hunter2\r\n\r\n", "BadHttpMessage"),
+        (b"Cookie: " + b"hunter2" * 10_000, "LineTooLong"),
+        (b"Content-Type: hunter2\r\n" * 2 + b"\r\n", "Duplicate 'Content-Type' header"),
+    ],
+    ids=["length", "long header", "repeated header"],
+)
+def test_malformed_request_is_refused_and_logged_without_its_text(caplog, rest, cause):
     assert answer_to(POST + rest).split()[1] == b"400"
-    assert caplog.records == []
+    [record] = caplog.records
+    assert cause in record.getMessage()
+    assert "hunter2" not in caplog.text
+
+
+def test_malformed_requests_of_one_cause_share_a_log_line(caplog):
+    async def talk():
+        async with connected(echo) as (_, first, _):
+            for name in (b"User-Agent", b"user-agent", b"Content-Type"):
+                reader, writer = await asyncio.open_connection(*first.get_extra_info("peername"))
+                writer.write(POST + (name + b": a\r\n") * 2 + b"\r\n")
+                await reader.read()
+                writer.close()
+
+    uvloop.run(talk())
+    assert [record.args for record in caplog.records] == [
+        ("Duplicate 'User-Agent' header",),
+        ("Duplicate 'Content-Type' header",),
+    ]
 
 
 def test_request_under_way_outlasts_the_drain(monkeypatch):
