@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Any
 
-from django.http import Http404, HttpRequest
+from django.http import Http404, HttpRequest, HttpResponse
 from django.utils import timezone
 from ninja import Query, Router, Schema, Status
 
@@ -11,11 +11,14 @@ from consoleapp.api.auth import actor
 from consoleapp.api.filters import given
 from consoleapp.api.shapes import AttemptOut, ByName, Note, Page, Paging, Text
 from consoleapp.destinations import sentences
-from ingest.destinations import actions, health
-from ingest.models import Destination
+from consoleapp.letters.api import LetterDetailOut, get_letter
+from ingest.destinations import actions, health, messages
+from ingest.models import Delivery, Destination
+from ingest.streams import configuration
 from ingest.values.delivery import DeliveryOutcome, DeliveryState
 
 router = Router(tags=["Destinations"])
+deliveries_router = Router(tags=["Destinations"])
 
 
 class DestinationOut(Schema):
@@ -92,6 +95,25 @@ def resend(request: HttpRequest, name: Text, body: Resend) -> Status[dict[str, A
 @router.post("/{name}/test", response=AttemptOut)
 def send_test(request: HttpRequest, name: Text, body: Note = Note()) -> dict[str, Any]:
     return shapes.present(_mask(request, name), actions.send_test(name, actor(request), body.note))
+
+
+@deliveries_router.get("/{int:id}", response=LetterDetailOut)
+def get_delivery(request: HttpRequest, id: int) -> dict[str, Any]:
+    return get_letter(request, _delivery(id).pk)
+
+
+@deliveries_router.get("/{int:id}/message")
+def get_message(request: HttpRequest, id: int) -> HttpResponse:
+    """The body as it would be sent now. Once an event is delivered its `state` is null, and a `note` says why."""
+    mask = Mask.of(request, _delivery(id).stream)
+    [message] = messages.load(configuration().streams, [id])
+    return shapes.download(mask.message(message.body))
+
+
+def _delivery(pk: int) -> Delivery:
+    if (delivery := Delivery.objects.filter(pk=pk).first()) is None:
+        raise Http404("There is no such delivery.")
+    return delivery
 
 
 def _mask(request: HttpRequest, name: str) -> Mask:

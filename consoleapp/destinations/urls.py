@@ -1,6 +1,6 @@
 from django.urls import path
 
-from consoleapp.destinations import api, deliveries_api, delivery, views
+from consoleapp.destinations import api, delivery, views
 
 urlpatterns = [
     path("destinations/<name>", views.destination, name="destination"),
@@ -16,4 +16,4 @@ urlpatterns = [
     path("deliveries/<int:pk>/message", delivery.download, name="message"),
     path("deliveries/<int:pk>/resend", delivery.resend, name="resend-one"),
 ]
-routers = [("/destinations", api.router), ("/deliveries", deliveries_api.router)]
+routers = [("/destinations", api.router), ("/deliveries", api.deliveries_router)]
