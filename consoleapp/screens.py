@@ -20,6 +20,7 @@ _SCREENS = (
     "aggregates",
     "search",
     "destinations",
+    "audit",
     "access",
 )
 _URLS = [import_module(f"consoleapp.{name}.urls") for name in _SCREENS]

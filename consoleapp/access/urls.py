@@ -4,12 +4,9 @@ from django.urls import path
 
 from consoleapp.access import api, sign_in, views
 from consoleapp.access.roles import Role, needs
-from consoleapp.audit import api as audit_api
-from consoleapp.audit import views as audit_views
 from ingest.apps import is_hosted
 
 urlpatterns = [
-    path("audit", audit_views.audit, name="audit"),
     path("access", views.access, name="access"),
     path("access/users", views.add_user, name="add-user"),
     path("access/users/<pk>/role", views.set_role, name="set-role"),
@@ -29,4 +26,4 @@ _signing_in = [
     path("sign-out", login_not_required(LogoutView.as_view(next_page="console:sign-in")), name="sign-out"),
 ]
 urlpatterns += [] if is_hosted() else _signing_in
-routers = [("", audit_api.router), ("", api.router)]
+routers = [("", api.router)]

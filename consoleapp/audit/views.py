@@ -19,7 +19,7 @@ def audit(screen: Screen) -> HttpResponse:
         raise BadRequest("A filter must not hold NUL.")
     page = entries(screen.stream, actor, text, screen.number("before"), PAGE_SIZE, aggregate_id)
     filters = {"actor": actor, "text": text, "aggregate_id": aggregate_id}
-    return screen.show("access/audit", "audit", page=page, stored=_still_stored(page.rows), **filters)
+    return screen.show("audit", "audit", page=page, stored=_still_stored(page.rows), **filters)
 
 
 def _still_stored(shown: Sequence[AuditEntry]) -> set[int]:
