@@ -1,12 +1,12 @@
-"""A bulk operation from the command line: preview, confirm, follow."""
+"""The commands on dead letters: the API's filter as options, and a bulk operation's preview, prompt and progress."""
 
 from collections.abc import Callable
 from typing import Any
 
-from django.core.management.base import CommandError, CommandParser
+from django.core.management.base import BaseCommand, CommandError, CommandParser
 
+from consoleapp.api.filters import OperationFilter
 from consoleapp.management import shell
-from consoleapp.management.filtered import FilteredCommand
 from consoleapp.operations import sentences
 from consoleapp.streams import stoppages
 from ingest import audit
@@ -17,7 +17,29 @@ from ingest.models import Operation
 from ingest.models.operations import Status
 from ingest.operations import control
 from ingest.operations.words import Action, Ending
+from ingest.values.errors import BadRequest, Conflict
 from ingest.worker import foreground
+
+
+class FilteredCommand(BaseCommand):
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("ids", nargs="*", type=int, help="The ids of letters, as `letters` lists them.")
+        for name in ("stream", "destination", "reason", "aggregate-id"):
+            parser.add_argument(f"--{name}")
+        parser.add_argument("--cause", type=int, help="A cause's id, as `letters --causes` lists them.")
+        parser.add_argument("--text", help="Part of the error, or the whole id of the event or its aggregate.")
+
+    def handle(self, **options: Any) -> None:
+        parts = {name: options[name] for name in OperationFilter.model_fields if options[name] not in (None, [])}
+        try:
+            self.work_on(OperationFilter.strictly(parts).selection(), **options)
+        except (BadRequest, Conflict) as error:
+            raise CommandError(error) from None
+
+    def work_on(self, selection: Selection, **options: Any) -> None:
+        raise NotImplementedError
 
 
 class BulkCommand(FilteredCommand):

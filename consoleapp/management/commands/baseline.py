@@ -1,3 +1,5 @@
+import io
+import re
 import tempfile
 from collections.abc import Iterator
 from itertools import islice
@@ -8,12 +10,13 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.utils import timezone
 
 from consoleapp.management import shell
-from consoleapp.management.baseline_file import BaselineFile
 from consoleapp.ui.words import counted
 from ingest import audit
 from ingest.aggregates import baselines
 from ingest.management.checked import checked_configuration
 from ingest.policies import stored_policies
+from ingest.sources import encoding
+from ingest.sources.files import lists, reader
 from ingest.sources.files.reader import Unreadable
 from ingest.streams import Policy
 from ingest.values import exact_json
@@ -21,6 +24,42 @@ from ingest.values.errors import BadRequest, Conflict, Invalid
 
 # Applying waits for each step, so they are kept short.
 STEP = 2000
+_WRAPPER = re.compile(r'\{\s*"(items|note)"\s*:')
+
+
+class BaselineFile:
+    """The items of a JSON array, an `{"items": [...]}` or JSON Lines, each with the number of its line."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file, self.note = file, ""
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        for line, text, _ in reader.documents(self._file, self):
+            try:
+                yield line, exact_json.loads(encoding.encode(text))
+            except Invalid as error:
+                raise Unreadable(line, error) from None
+
+    def list_start(self, text: str, at: int) -> int | None:
+        """With `wrapper_end`, tells the reader what this file's wrapper looks like."""
+        if not _WRAPPER.match(text, at):
+            return None
+        inside = None
+        for key, value, start, _ in lists.members(text, at):
+            if key == "note":
+                self.note = str(value)
+            elif key == "items" and text.startswith("[", start):
+                inside = start + 1
+            else:
+                return None
+        return inside
+
+    def wrapper_end(self, text: str, at: int) -> int:
+        for key, value, _, end in lists.members(text, at):
+            if key != "note" or end is None:
+                break
+            self.note, at = str(value), end
+        return lists.after_closing_brace(text, at)
 
 
 class Command(BaseCommand):

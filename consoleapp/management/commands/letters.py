@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 from django.db.models import Count
 
-from consoleapp.management.filtered import FilteredCommand
+from consoleapp.management.bulk import FilteredCommand
 from consoleapp.management.shell import printable
 from ingest.deadletters.selection import Listed, Selection
 from ingest.models import Cause
