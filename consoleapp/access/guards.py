@@ -14,7 +14,7 @@ from django.utils.cache import add_never_cache_headers
 from django.views.decorators.csrf import csrf_protect
 
 from consoleapp.access import roles
-from consoleapp.access.middleware import turn_away
+from consoleapp.access.middleware import check_role
 from consoleapp.site_settings import CONTENT_SECURITY_POLICY
 
 View = Callable[..., HttpResponseBase]
@@ -36,7 +36,7 @@ def page(view: View) -> View:
     @wraps(view)
     def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         needed = roles.needed_for(request, getattr(view, "needed_role", None))
-        refusal = turn_away(request, needed) if getattr(view, "login_required", True) else None
+        refusal = check_role(request, needed) if getattr(view, "login_required", True) else None
         if not refusal and "\0" in request.path:
             raise Http404  # no name holds one, and PostgreSQL would refuse to look
         return refusal or view(request, **arguments)

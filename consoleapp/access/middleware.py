@@ -40,11 +40,11 @@ class RoleRequired(MiddlewareMixin):
     def process_view(self, request: HttpRequest, view: Any, args: Any, kwargs: Any) -> HttpResponse | None:
         if not _is_guarded(request) or not getattr(view, "login_required", True):
             return None
-        return turn_away(request, roles.needed_for(request, getattr(view, "needed_role", None)))
+        return check_role(request, roles.needed_for(request, getattr(view, "needed_role", None)))
 
 
-def turn_away(request: HttpRequest, needed: roles.Role) -> HttpResponse | None:
-    """None if whoever is signed in may pass."""
+def check_role(request: HttpRequest, needed: roles.Role) -> HttpResponse | None:
+    """The response that refuses the request, or None if whoever is signed in has the role."""
     # Being disabled here is no reason to lose one's sign-in to the host's own pages.
     if request.user.is_authenticated and sessions.has_ended(request) and (not is_hosted() or roles.role_of(request)):
         logout(request)

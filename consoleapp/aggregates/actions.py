@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 from consoleapp.access.roles import Role, needs
 from consoleapp.aggregates.views import aggregate_id
 from consoleapp.destinations import sentences
-from consoleapp.streams import stoppages
+from consoleapp.streams import blockers
 from consoleapp.ui.actions import act
 from consoleapp.ui.screens import Screen, aggregate_url, policy_of, screen
 from consoleapp.ui.words import counted
@@ -31,7 +31,7 @@ from ingest.values.errors import BadRequest, Invalid
 @require_POST
 def choose(request: HttpRequest, pk: int) -> HttpResponse:
     event = get_object_or_404(Event, pk=pk)
-    outlook = stoppages.outlook(event.stream, f"The state is being rebuilt from {event.external_id}.")
+    outlook = blockers.outlook(event.stream, f"The state is being rebuilt from {event.external_id}.")
     act(request, corrections.choose, pk, f"Chosen. {outlook}")
     return redirect(aggregate_url(event.stream, event.aggregate_id))
 
@@ -67,7 +67,7 @@ def set_baseline(request: HttpRequest, name: str) -> HttpResponse:
             raise BadRequest(f"Nothing was set: {error}.") from None
         return baselines.set_baselines(name, [whole], actor, note)
 
-    done = f"The baseline is set. {stoppages.outlook(name, '')}".strip()
+    done = f"The baseline is set. {blockers.outlook(name, '')}".strip()
     if not act(request, from_the_form, name, lambda changed: done if changed else "It was set already."):
         return _baseline_form(Screen(request), name, id)
     # After a refusal, an aggregate that has had no event has no page.

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from consoleapp.access.masks import Mask
 from consoleapp.aggregates import orders, sentences, versions
-from consoleapp.streams import stoppages
+from consoleapp.streams import blockers
 from consoleapp.ui import payloads
 from consoleapp.ui.actions import latest_actions
 from consoleapp.ui.screens import Screen, screen
@@ -76,7 +76,7 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
         actions=on_aggregate(name, id, [one.pk for one in (*stretch.events, *deliveries)]),
         all_actions=reverse("console:audit", query={"stream": name, "aggregate_id": id}),
         failed_rebuild=failed_rebuild,
-        stoppages=stoppages.among([name]) if policy else {},
+        blockers=blockers.among([name]) if policy else {},
         every=1 if is_busy else 5,
     )
 

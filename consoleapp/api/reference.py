@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from consoleapp.access.middleware import turn_away
+from consoleapp.access.middleware import check_role
 from consoleapp.access.roles import Role
 from consoleapp.api.auth import TokenAuth
 from consoleapp.api.root import UNKNOWN_TOKEN, api
@@ -26,7 +26,7 @@ def signed_in_or_token(view: View) -> View:
     @require_safe
     def guarded(request: HttpRequest) -> HttpResponse:
         if not request.headers.get("Authorization", "").lower().startswith("bearer "):
-            return turn_away(request, Role.VIEWER) or view(request)
+            return check_role(request, Role.VIEWER) or view(request)
         return view(request) if TokenAuth()(request) else JsonResponse({"detail": UNKNOWN_TOKEN}, status=401)
 
     return login_not_required(guarded)

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 from consoleapp.access.masks import Mask
 from consoleapp.access.roles import Role, needs
 from consoleapp.events import advice, related
-from consoleapp.streams import stoppages
+from consoleapp.streams import blockers
 from consoleapp.ui import payloads
 from consoleapp.ui.actions import act
 from consoleapp.ui.screens import Screen, screen
@@ -48,7 +48,7 @@ def event(screen: Screen, pk: int, section: str = "events") -> HttpResponse:
     screen.mask_errors([event, *deliveries])
     context |= {"deliveries": deliveries, "is_open": event.state not in _FINAL}
     if context["policy"] and (event.state not in _FINAL or "is_withdrawing" in context):
-        context["stoppages"] = stoppages.among([event.stream])
+        context["blockers"] = blockers.among([event.stream])
     context["actions"] = history.skips([event.stream], event.aggregate_id)
     return screen.show("event", section, every=every, **context)
 
@@ -113,6 +113,6 @@ def confirm_withdraw(screen: Screen, pk: int) -> HttpResponse:
 @needs(Role.ADMIN)
 @require_POST
 def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
-    outlook = stoppages.outlook(get_object_or_404(Event, pk=pk).stream, "Its outcome shows below.")
+    outlook = blockers.outlook(get_object_or_404(Event, pk=pk).stream, "Its outcome shows below.")
     is_over = act(request, corrections.withdraw, pk, f"It is being taken out. {outlook}")
     return redirect("console:event" if is_over else "console:confirm-withdraw", pk)

@@ -11,7 +11,7 @@ from consoleapp.access.roles import Role, needs
 from consoleapp.destinations import delivery, sentences
 from consoleapp.events import advice
 from consoleapp.events.views import event
-from consoleapp.streams import stoppages
+from consoleapp.streams import blockers
 from consoleapp.ui import payloads
 from consoleapp.ui.actions import act
 from consoleapp.ui.screens import Screen, screen
@@ -37,7 +37,7 @@ def redrive(request: HttpRequest, pk: int) -> HttpResponse:
     def outlook() -> str:
         if letter.destination:
             return sentences.outlook(letter.destination)
-        return stoppages.outlook(letter.stream, "Its outcome shows below.")
+        return blockers.outlook(letter.stream, "Its outcome shows below.")
 
     act(request, letters.redrive, pk, lambda _: f"Redriven. {outlook()}")
     return redirect("console:letter", pk)
@@ -101,7 +101,7 @@ def accept_reset(request: HttpRequest, pk: int) -> HttpResponse:
         letters.accept_reset(pk, actor, note, _moment(request.POST.get("boundary", "").strip()))
 
     letter = get_object_or_404(Event, pk=pk)
-    outlook = stoppages.outlook(letter.stream, "This event's outcome shows below.")
+    outlook = blockers.outlook(letter.stream, "This event's outcome shows below.")
     if act(request, at_its_boundary, pk, f"The reset is accepted. {outlook}"):
         return redirect("console:letter", pk)
     return _reset_form(Screen(request), letter)

@@ -8,7 +8,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from consoleapp.api.filters import OperationFilter
 from consoleapp.management import shell
 from consoleapp.operations import sentences
-from consoleapp.streams import stoppages
+from consoleapp.streams import blockers
 from ingest import audit
 from ingest.deadletters import reasons
 from ingest.deadletters.selection import Selection
@@ -68,7 +68,7 @@ class BulkCommand(FilteredCommand):
         self._follow(operation, Status.PREVIEW, lambda: operation.forecast_to)
         self.stdout.write(f"{sentences.title(operation)} (operation {operation.pk}):")
         self._list(sentences.forecasts(operation))
-        for sentence in stoppages.of_operation(operation).values():
+        for sentence in blockers.of_operation(operation).values():
             self.stdout.write(sentence)
         if self.action == Action.DISCARD and selection.letters().filter(reason__in=reasons.WAITS_FOR_GAP).exists():
             self.stdout.write(

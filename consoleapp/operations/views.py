@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404
 
 from consoleapp.access.masks import Mask
 from consoleapp.operations import sentences
-from consoleapp.streams import stoppages
+from consoleapp.streams import blockers
 from consoleapp.ui import words
 from consoleapp.ui.pagination import PAGE_SIZE, newest_first
 from consoleapp.ui.screens import Screen, screen
@@ -45,8 +45,8 @@ def operation(screen: Screen, pk: int) -> HttpResponse:
         is_sampling=operation.needs_sample and operation.total > SAMPLE,
         time_left=operation.rate and words.roughly(timedelta(seconds=1 + left / operation.rate)),
         timed_out=operation.status == Status.PREVIEW and timed_out(operation).exists(),
-        stoppages={} if is_over else stoppages.of_operation(operation),
-        paused_destinations=[] if is_over else stoppages.paused_destinations(operation),
+        blockers={} if is_over else blockers.of_operation(operation),
+        paused_destinations=[] if is_over else blockers.paused_destinations(operation),
         scope=_scope(screen, selection),
         actions=list(operation.audit.order_by("-id")[:20]),
         every=1 if is_moving else None if is_over else 5,

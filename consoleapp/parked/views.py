@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from consoleapp.streams import stoppages
+from consoleapp.streams import blockers
 from consoleapp.ui import spreadsheets
 from consoleapp.ui.actions import act
 from consoleapp.ui.pagination import PAGE_SIZE, page
@@ -45,7 +45,7 @@ def parked(screen: Screen) -> HttpResponse:
         page=found,
         rows=_rows(found.rows),
         has_gaps=Selection(stream=screen.stream).gaps().exists(),
-        stoppages=stoppages.among({gap.stream for gap in found.rows}),
+        blockers=blockers.among({gap.stream for gap in found.rows}),
         actions=history.skips(screen.streams),
         extensions=EXTENSIONS,
     )
@@ -72,7 +72,7 @@ def confirm_skip(screen: Screen, pk: int) -> HttpResponse:
 @require_POST
 def skip(request: HttpRequest, pk: int) -> HttpResponse:
     gap = get_object_or_404(Gap, pk=pk)
-    outlook = stoppages.outlook(gap.stream, f"What can follow in {gap.aggregate_id} is released.")
+    outlook = blockers.outlook(gap.stream, f"What can follow in {gap.aggregate_id} is released.")
     if act(request, gap_actions.skip, pk, f"Skipped. {outlook}"):
         return redirect("console:parked")
     return redirect("console:confirm-skip", pk)

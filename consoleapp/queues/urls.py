@@ -13,7 +13,7 @@ from django_rq.urls import get_admin_urlpatterns
 from redis import RedisError
 from rq.exceptions import NoSuchJobError
 
-from consoleapp.access.middleware import turn_away
+from consoleapp.access.middleware import check_role
 from consoleapp.access.roles import Role
 from consoleapp.api.metrics import readings
 from ingest import audit
@@ -24,7 +24,7 @@ View = Callable[..., HttpResponseBase]
 def for_admins(view: View) -> View:
     @csp_replace({"style-src": [SELF, UNSAFE_INLINE]})  # django-rq's styles are inline; scripts stay forbidden
     def page(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
-        if refusal := turn_away(request, Role.ADMIN):
+        if refusal := check_role(request, Role.ADMIN):
             return refusal
         if not settings.RQ_QUEUES:
             return render(request, "admin/no_queues.html", {"problem": "This service runs without Redis."})

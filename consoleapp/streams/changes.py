@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from consoleapp.access.roles import Role, needs
-from consoleapp.streams import stoppages
+from consoleapp.streams import blockers
 from consoleapp.ui.actions import act
 from consoleapp.ui.differences import Change, Difference
 from consoleapp.ui.screens import Screen, screen
@@ -37,7 +37,7 @@ def unsettled(stream: Stream | None) -> Unsettled | None:
 
 
 def outlook(name: str) -> str:
-    return stoppages.outlook(name, "What was stored meanwhile is being applied.")
+    return blockers.outlook(name, "What was stored meanwhile is being applied.")
 
 
 @needs(Role.ADMIN)

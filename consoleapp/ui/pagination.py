@@ -29,7 +29,7 @@ def newest_first(rows: QuerySet[Row], before: int | None) -> Page[Row]:
 
 
 def of_attempts(every: QuerySet[Any], wanted: QuerySet[Any], before: int | None) -> dict[str, Any]:
-    """A page of the attempts that are `wanted`, from a bounded stretch of `every` one."""
+    """A page of the attempts that are `wanted`, from a bounded range of `every` one."""
     before = before or (every.aggregate(last=Max("id"))["last"] or 0) + 1
     floor = before - ATTEMPTS_SEARCHED
     found = newest_first(wanted.filter(id__gte=floor), before)
