@@ -29,7 +29,7 @@ def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
     every = models.Event.objects.filter(own | Q(pk__in=_unreadable(stream, own)))
     events = every.exclude(reason=Reason.ERASED)
     deliveries = models.Delivery.objects.filter(Q(sends_state=False, event__in=events) | Q(own, sends_state=True))
-    models.Destination.objects.filter(stream=stream).order_by("name").select_for_update().exists()
+    list(models.Destination.objects.filter(stream=stream).order_by("name").select_for_update())
 
     changes: Counter[str] = Counter()
     for state in locks.lock_events(events.values_list("state", flat=True)):
