@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event
 
-from django.db import Error, close_old_connections
+from django.db import DEFAULT_DB_ALIAS, Error, connections
 
 from ingest.db import outages
 from ingest.values import safe_errors
@@ -59,15 +59,20 @@ def sleep(seconds: float) -> None:
 
 @contextmanager
 def database_or_later() -> Iterator[None]:
-    """Renews a dropped connection. If PostgreSQL is away, the work is left for a later step."""
-    close_old_connections()
+    """Renews a dropped connection. If PostgreSQL is away, the work is left for a later step.
+
+    A sound connection is kept whatever a host project's `CONN_MAX_AGE` is, since heartbeats know a process by it.
+    """
+    for alias in connections:
+        if alias != DEFAULT_DB_ALIAS:  # a projector may have opened one of the host's other databases
+            connections[alias].close()
     try:
-        yield
+        with outages.sound_connection():
+            yield
     except Error as error:
         if not outages.is_away(error):
             raise
         logger.warning("PostgreSQL is away: %s", safe_errors.describe(error))
-        outages.hang_up()
         stopping.wait(1)
 
 

@@ -124,7 +124,6 @@ def test_a_gzip_kafka_value_is_not_called_damaged(inbox):
 
 def test_a_read_only_database_is_away(inbox, post, monkeypatch, caplog):
     stream = inbox(CLOUDEVENTS)
-    monkeypatch.setattr(loop, "close_old_connections", lambda: None)
     monkeypatch.setattr(loop.stopping, "wait", lambda seconds: None)
     connection.cursor().execute("SET TRANSACTION READ ONLY")
     with transaction.atomic():

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from ingest.models import Heartbeat
 from ingest.store import heartbeats, rollbacks
-from ingest.worker import scheduler
+from ingest.worker import loop, scheduler
 from tests.support.engine import LATEST, event
 from tests.support.service import eventually, url_of
 
@@ -76,3 +76,15 @@ def test_an_idle_clock_leaves_the_rollback_counter_alone_until_an_event_comes(in
     stream.send(event("a", 1))
     clock.tick()
     assert runs == [0, 5, 40]
+
+
+def test_a_clock_keeps_its_place_though_the_host_project_keeps_no_connection(other, monkeypatch):
+    monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", 0)
+    connection.close()
+    with loop.database_or_later():
+        heartbeats.beat(heartbeats.CLOCK)
+    beat_on(other, heartbeats.CLOCK)
+    with loop.database_or_later():
+        found = heartbeats.is_elected(), heartbeats.running(heartbeats.CLOCK)
+    connection.close()
+    assert found == (False, 2)

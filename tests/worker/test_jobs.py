@@ -29,7 +29,6 @@ def test_a_failed_job_quotes_no_payload(inbox, queue, monkeypatch, caplog):
     secret = "s3" + "cret"
     inbox(LATEST).store(event("a", 1))
     monkeypatch.setattr(jobs.batches, "drain", fail)
-    monkeypatch.setattr(jobs.loop, "close_old_connections", lambda: None)
     wake.now(wake.APPLY, "plans")
     with Listener(wake.APPLY) as listener:
         assert listener.wait_and_run_job()
