@@ -61,7 +61,7 @@ def set_baseline(request: HttpRequest, name: str) -> HttpResponse:
         item = {key: form[key].strip() for key in ("version", "epoch") if form.get(key, "").strip()}
         whole = item | {"aggregate_id": subject, "state": _state(form.get("state", ""))}
         try:
-            # `set_baselines` would number it, as one of a list.
+            # Checked here first, because an error from `set_baselines` would give its position in a list.
             baselines.read(policy, whole, timezone.now())
         except Invalid as error:
             raise BadRequest(f"Nothing was set: {error}.") from None

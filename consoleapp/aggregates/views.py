@@ -47,7 +47,7 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
     live = Projection.objects.live(name).filter(aggregate_id=id)
     mask, projection = screen.mask(name), live.defer("state").first()
     winner = history.events.filter(pk=projection.event_id).first() if projection and projection.event_id else None
-    # Under `none` the last event to be applied has won nothing.
+    # With `ordering = "none"` the last event applied is only the last, and is not shown as the winner.
     winner = None if policy and policy.ordering == "none" else winner
     stretch = history.around(position(winner) if winner else None) if _is_ordered(policy) else history.up_to(None)
     if not stretch.events and projection is None:
@@ -82,7 +82,7 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
 
 
 def aggregate_id(request: HttpRequest) -> str:
-    """From the query also on a POST: a browser rewrites the line ends in a form's fields."""
+    """It comes from the query string, even on a POST, because a browser rewrites line ends in form fields."""
     id = request.GET.get("id", "")
     if not id or not exact_json.is_storable(id):
         raise Http404

@@ -13,7 +13,7 @@ from ingest.values.exact_json import shorten
 Kind = Alert.Kind
 # One alert for each aggregate. The others have one for each stream or destination.
 PER_AGGREGATE = (Kind.GAP, Kind.TIE, Kind.REFOLD_FAILED, Kind.HOT_AGGREGATE, Kind.STALE_EVENTS)
-# No other screen tells of these, so each has a page of its own.
+# No other screen shows these, so each has a page of its own.
 DETAILED = (Kind.SILENCE, *incidents.KINDS)
 OF_NO_STREAM = (Kind.WORKERS_DOWN, Kind.OVERDUE, Kind.DATABASE_DOWN, Kind.DATABASE_ROLLBACK, Kind.RELOAD_REFUSED)
 _ADVICE: dict[str, str] = {

@@ -1,4 +1,4 @@
-"""What the service keeps about itself."""
+"""The API's records of the service itself: the audit log, refused requests and health."""
 
 from datetime import datetime
 from typing import Any
@@ -71,7 +71,7 @@ def read_audit_log(request: HttpRequest, query: Query[AuditQuery]) -> dict[str, 
 
 @router.get("/refusals", response=Page[RefusalOut])
 def list_refused_requests(request: HttpRequest, query: Query[StreamQuery]) -> dict[str, Any]:
-    """What intake turned away, by stream, cause and hour."""
+    """What intake refused, by stream, cause and hour."""
     return query.of(Refusal.objects.filter(**given(stream=query.stream)), list)
 
 

@@ -74,7 +74,7 @@ Side = Event | Projection | RemovedEvent
 
 
 class Contradiction(NamedTuple):
-    # In occurred time. One is the letter. The other is the applied event of its version, or the current state.
+    # By when they occurred: the dead letter, and the applied event of its version or else the current state.
     earlier: Side
     later: Side
     boundary: datetime

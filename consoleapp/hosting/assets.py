@@ -17,7 +17,7 @@ from consoleapp.site_settings import ASSETS
 
 _HTMX = "django_htmx/htmx-2.min.js"
 
-# Stands in for the tag libraries `static` and `django_htmx`.
+# Replaces the tag libraries `static` and `django_htmx`.
 register = template.Library()
 
 

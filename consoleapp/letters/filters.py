@@ -14,7 +14,7 @@ FILTERS = ("stream", "destination", "reason", "aggregate_id", "cause", "text")
 
 
 def read(request: HttpRequest, fields: QueryDict) -> Selection:
-    """A form of ticked rows says so with `ticked`: with none ticked it means none, and never all."""
+    """A form with checkboxes also sends `ticked`, so that ticking nothing selects nothing instead of everything."""
     parts: dict[str, object] = {name: fields[name] for name in FILTERS if fields.get(name)}
     if "ids" in fields or "ticked" in fields:
         parts["ids"] = fields.getlist("ids")

@@ -26,14 +26,14 @@ def letters(screen: Screen) -> HttpResponse:
         has_resets=any(resets),
         only_resets=any(resets) and all(resets),
         matching=_count(screen, selection, state) if found.next or screen.number("before") else len(found.rows),
-        # A search is not run again and again behind the operator's back.
+        # A text search is costly, so its page does not refresh itself.
         every=None if selection.text or found.out_of_time else 5,
         **causes.groups(screen, selection, state),
     )
 
 
 def _count(screen: Screen, selection: Selection, state: Listed) -> int | None:
-    """From counts that are kept. None if only a scan could tell."""
+    """The total from the stored counters. None if counting these filters' matches would need a scan."""
     if state == "recovered" or not selection.is_whole_causes:
         return None
     if selection.reason or selection.cause is not None:

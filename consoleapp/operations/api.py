@@ -98,7 +98,7 @@ def list_items(request: HttpRequest, id: int, query: Query[ItemQuery]) -> dict[s
 
 @router.post("/{int:id}/start", response={202: OperationOut})
 def start_operation(request: HttpRequest, id: int, body: Start = Start()) -> Status[dict[str, Any]]:
-    """Also resumes a paused one, and takes a stopped one on in spite of its sample."""
+    """Also resumes a paused operation, or one that stopped because its sample failed."""
     return Status(202, _present(request, control.start(id, actor(request), body.note, body.rate)))
 
 

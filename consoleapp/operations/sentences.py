@@ -11,7 +11,7 @@ from ingest.operations.words import Action, Ending, Forecast
 class Meaning(NamedTuple):
     look: Look
     explained: str
-    # After "1", and after any other number.
+    # The singular and the plural.
     of_one: str = ""
     of_many: str = ""
 

@@ -37,7 +37,7 @@ def clock_is_running(health: Health, now: datetime) -> bool:
 
 
 def is_starting(health: Health, now: datetime) -> bool:
-    """The web server answers a few seconds before the workers and the clock have shown themselves."""
+    """The web server answers a few seconds before the first heartbeats of the workers and the clock."""
     return health.started_at is not None and now - health.started_at < STARTING_FOR
 
 

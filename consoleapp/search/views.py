@@ -1,4 +1,4 @@
-"""The one search box: ids first, since an index finds them; then error text and payloads."""
+"""The search box: ids first, since an index finds them; then error text and payloads."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Tells the console of a refused reload, and of the reload or start that ends it."""
+"""Records a refused reload in the audit log, which opens an alert, and the reload or start that closes it."""
 
 import logging
 import socket

@@ -21,7 +21,7 @@ from ingest.values import exact_json
 class Unsettled(NamedTuple):
     difference: Difference
     needs_replay: bool
-    # One that would settle it.
+    # A replay that would settle the change.
     replay: Replay | None
 
 
