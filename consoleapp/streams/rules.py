@@ -114,7 +114,7 @@ def times(policy: Policy) -> Iterator[tuple[str, str]]:
 
 
 def replaying(policy: Policy) -> Iterator[tuple[str, str]]:
-    yield "Reads", "Applied and stale events, from their stored bytes. Operators' decisions stand."
+    yield "Reads", "Applied and stale events, from their stored bytes. Operators' decisions are kept."
     if policy.keep_for:
         yield "Reaches back", f"{show(policy.keep_for)}. Older events can no longer be replayed or backfilled."
     if policy.projector_name:
