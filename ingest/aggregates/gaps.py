@@ -72,8 +72,11 @@ class GapReport:
         return self.current is None and self.gap.first is not None and self.gap.last - self.gap.first >= _MID_HISTORY
 
 
-def standing() -> QuerySet[Gap]:
+def unclosed() -> QuerySet[Gap]:
     return Gap.objects.filter(closed_at=None)
+
+
+standing = unclosed
 
 
 def describe(gaps: Iterable[Gap]) -> list[GapReport]:

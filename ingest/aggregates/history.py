@@ -1,4 +1,4 @@
-"""A stretch of one aggregate's history. It costs the same for an aggregate of 200,000 events as for one of 20."""
+"""A window on one aggregate's history. It costs the same for an aggregate of 200,000 events as for one of 20."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -39,14 +39,17 @@ class Repeats(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Window:
     # In version order. Those without a version come last.
     events: list[Event]
-    # The event just below the first, and the one at which the next stretch ends.
+    # The event just below the first, and the one at which the next window ends.
     earlier: Event | None
     later_pk: int | None
     # A version, or the lack of one, is shared by more events than fit.
     is_crowded: bool
+
+
+Stretch = Window
 
 
 class History:
@@ -58,11 +61,11 @@ class History:
     def events(self) -> QuerySet[Event]:
         return Event.objects.filter(**self._of).defer("error")
 
-    def around(self, current: Position | None) -> Stretch:
+    def around(self, current: Position | None) -> Window:
         ahead = self._above(current, _AHEAD + 1)
         return self.up_to(self.events.get(pk=ahead[_AHEAD - 1]) if len(ahead) > _AHEAD else None)
 
-    def up_to(self, last: Event | None) -> Stretch:
+    def up_to(self, last: Event | None) -> Window:
         """With no `last`, up to the highest version."""
         found = list(islice(self._downwards(last), WINDOW + 1))
         earlier = found.pop() if len(found) > WINDOW else None
@@ -76,7 +79,7 @@ class History:
         unversioned = [] if later else self._unversioned({0, *(event.epoch for event in found)})
         events = sorted(found, key=lambda event: (position(event), event.pk))
         events += sorted(unversioned[:WINDOW], key=lambda event: event.pk)
-        return Stretch(events, earlier, later[-1] if later else None, is_crowded or len(unversioned) > WINDOW)
+        return Window(events, earlier, later[-1] if later else None, is_crowded or len(unversioned) > WINDOW)
 
     def at(self, where: Position) -> QuerySet[Event]:
         return self.events.filter(epoch=where[0], version=where[1])

@@ -26,9 +26,9 @@ _UNUSABLE = f"""
         ORDER BY version LIMIT 1
     ) AS found ORDER BY version DESC
 """
-_STANDING = sql.Rows("wanted", "id int8, stream text, aggregate_id text")
+_GAPS = sql.Rows("wanted", "id int8, stream text, aggregate_id text")
 _CURRENT = f"""
-    SELECT wanted.id, now.* FROM {_STANDING}, LATERAL (
+    SELECT wanted.id, now.* FROM {_GAPS}, LATERAL (
         SELECT epoch, version FROM ingest_projection
         WHERE {_OF_GAP} AND generation = (SELECT generation FROM ingest_stream WHERE name = wanted.stream)
           AND version IS NOT NULL LIMIT 1
@@ -67,7 +67,7 @@ def ranges(gaps: QuerySet[Gap]) -> Iterator[tuple[Gap, Span]]:
 
 def _ranges(gaps: dict[int, Gap], first_versions: dict[str, int]) -> Iterator[tuple[Gap, Span]]:
     given_up = _given_up(list(gaps.values()))
-    rows = sql.run(_CURRENT, _STANDING([(gap.pk, gap.stream, gap.aggregate_id) for gap in gaps.values()]))
+    rows = sql.run(_CURRENT, _GAPS([(gap.pk, gap.stream, gap.aggregate_id) for gap in gaps.values()]))
     reached = dict.fromkeys(gaps, (-1, 0)) | {pk: (epoch, decode(version)) for pk, epoch, version in rows}
     while reached:
         starts = [(pk, gaps[pk].stream, gaps[pk].aggregate_id, at[0], encode(at[1])) for pk, at in reached.items()]

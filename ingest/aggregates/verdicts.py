@@ -107,7 +107,7 @@ def of_aggregate(stream: str, aggregate_id: str) -> AggregateVerdict:
     projection = _projection(history)
     unsettled = list(history.events.filter(state__in=_UNSETTLED).order_by("-epoch", "-version")[: MOST_COUNTED + 1])
     failing = [event for event in unsettled if event.state != State.PARKED]
-    gap = gaps.standing().filter(stream=stream, aggregate_id=aggregate_id).first()
+    gap = gaps.unclosed().filter(stream=stream, aggregate_id=aggregate_id).first()
     withdrawn = history.events.filter(state__in=[State.DEAD, State.DISCARDED], reason=Reason.WITHDRAWN)
     emptiness = None
     if projection is None or projection.void:

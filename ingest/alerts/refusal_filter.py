@@ -1,4 +1,4 @@
-"""Tells refusals that a stranger may have caused from those that cost the real sender events.
+"""Tells refusals that anyone may have caused from those that cost the real sender events.
 
 Anyone can be refused, and who it was is not known. So most refusals are sent out only once they look like a sender's:
 it no longer gets in, or it keeps coming back. All of them show in the console.

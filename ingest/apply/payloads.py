@@ -5,7 +5,7 @@ from typing import Any
 
 from ingest.apply.claims import MAX_BYTES
 from ingest.db import sql
-from ingest.ordering.facts import Event, Standing
+from ingest.ordering.facts import Event, TieKey
 from ingest.streams import Policy, broker, ranks, reading
 from ingest.values import exact_json
 from ingest.values.errors import Invalid
@@ -18,7 +18,7 @@ class Payloads:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._standings: dict[int, Standing] = {}
+        self._tie_keys: dict[int, TieKey] = {}
         self._loaded: dict[int, tuple[bytes, str]] = {}
         self._page: dict[int, tuple[bytes, str]] = {}
         # Events of one request share their headers.
@@ -45,23 +45,23 @@ class Payloads:
             self._headers[headers] = exact_json.decoder.decode(headers)
         return body, self._headers[headers]
 
-    def standing(self, event: Event) -> Standing:
+    def tie_key(self, event: Event) -> TieKey:
         if not self._policy.has_ties:
-            return Standing([], b"")
-        if event.pk not in self._standings:
+            return TieKey([], b"")
+        if event.pk not in self._tie_keys:
             try:
-                self._standings[event.pk] = self._standing(event)
+                self._tie_keys[event.pk] = self._tie_key(event)
             except Invalid:
                 # Intake read it under an earlier policy. It ranks lowest.
-                self._standings[event.pk] = Standing([], b"")
-        return self._standings[event.pk]
+                self._tie_keys[event.pk] = TieKey([], b"")
+        return self._tie_keys[event.pk]
 
-    def _standing(self, event: Event) -> Standing:
+    def _tie_key(self, event: Event) -> TieKey:
         policy, document = self._policy, self.document(event)
         data = reading.digest(exact_json.canonical(reading.own_data(policy, self.document(event), ["id"])))
         compared = document if policy.preset_ties and policy.preset_ties.follows else {}
         id = broker.sortable_id(event.id, document["headers"])
-        return Standing(ranks.rank(policy, document), data, ranks.preset_rank(policy, document), compared, id)
+        return TieKey(ranks.rank(policy, document), data, ranks.preset_rank(policy, document), compared, id)
 
 
 def _fetch_what_fits(events: Iterable[Event]) -> dict[int, tuple[bytes, str]]:

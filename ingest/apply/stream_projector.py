@@ -11,7 +11,7 @@ from ingest.apply.claims import MAX_BYTES, MAX_EVENTS, Batch
 from ingest.apply.payloads import Payloads
 from ingest.db.time_limit import Overran, TimeLimit
 from ingest.ordering import partial
-from ingest.ordering.facts import WHOLE, Event, Failure, KeyPath, Standing
+from ingest.ordering.facts import WHOLE, Event, Failure, KeyPath, TieKey
 from ingest.streams import Policy, broker, reading
 from ingest.streams.presets.preset import guarded
 from ingest.values import durations, exact_json, tracebacks
@@ -49,8 +49,8 @@ class StreamProjector:
     def partition(self, event_pk: int) -> str | None:
         return self._payloads.headers(event_pk).get(broker.PARTITION)
 
-    def standing(self, event: Event) -> Standing:
-        return self._payloads.standing(event)
+    def tie_key(self, event: Event) -> TieKey:
+        return self._payloads.tie_key(event)
 
     def history(self, aggregate_id: str, newest_first: bool = False) -> Iterable[Event]:
         return history.events(self._policy, aggregate_id, self._payloads, newest_first)

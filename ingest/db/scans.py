@@ -1,4 +1,4 @@
-"""Looks for rows that no index finds: newest first, a stretch at a time, and only for so long."""
+"""Looks for rows that no index finds: newest first, a chunk at a time, and only for so long."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 from django.db.models import Model
 
 Row = TypeVar("Row", bound=Model)
-# Given a pk to look below: the pks of the next stretch, newest first, and those of its rows that match.
-Stretch = Callable[[int], tuple[Sequence[int], Sequence[Row]]]
+# Given a pk to look below: the pks of the next chunk, newest first, and those of its rows that match.
+ReadChunk = Callable[[int], tuple[Sequence[int], Sequence[Row]]]
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class Scan(Generic[Row]):
     out_of_time: bool = False
 
 
-def scan(stretch: Stretch[Row], before: int | None, limit: int, seconds: float) -> Scan[Row]:
+def scan(read_chunk: ReadChunk[Row], before: int | None, limit: int, seconds: float) -> Scan[Row]:
     """However short the time, each call gets further than the last."""
     deadline, covered, oldest = time.monotonic() + seconds, 0, None
     rows: list[Row] = []
     while True:
-        pks, found = stretch(oldest or before or 2**63 - 1)
+        pks, found = read_chunk(oldest or before or 2**63 - 1)
         if not pks:
             return Scan(rows, None, covered, oldest)
         if covered and time.monotonic() >= deadline:

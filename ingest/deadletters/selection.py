@@ -13,7 +13,7 @@ Listed = Literal["dead", "discarded", "recovered"]
 MOST_IDS = 10_000
 MOST_COUNTED = 100_000
 SCAN_SECONDS = 1.0
-_STRETCH = 1000
+_CHUNK = 1000
 
 _Key = Annotated[int, Field(ge=0, lt=2**63)]
 _Text = Field("", pattern=r"^[^\x00]*$", max_length=500)
@@ -71,23 +71,26 @@ class Selection(BaseModel):
         narrowest = self._narrowest(state)
         within = narrowest.letters(state).order_by("-pk").values_list("pk", flat=True)
 
-        def stretch(below: int) -> tuple[list[int], list[Letter]]:
-            pks = list(within.filter(pk__lt=below)[: limit + 1 if narrowest == self else _STRETCH])
+        def chunk(below: int) -> tuple[list[int], list[Letter]]:
+            pks = list(within.filter(pk__lt=below)[: limit + 1 if narrowest == self else _CHUNK])
             return pks, list(wanted.filter(pk__in=pks)[: limit + 1])
 
-        found = scan(stretch, before, limit, 0 if brief else SCAN_SECONDS)
+        found = scan(chunk, before, limit, 0 if brief else SCAN_SECONDS)
         if state == "recovered":
             _recall_failures(found.rows)
         return found
 
     def gaps(self) -> QuerySet[Gap]:
         """Those that miss a version."""
-        return self.standing_gaps().filter(skipped=False).exclude(state=GapState.HELD)
+        return self.unclosed_gaps().filter(skipped=False).exclude(state=GapState.HELD)
 
-    def standing_gaps(self) -> QuerySet[Gap]:
+    def unclosed_gaps(self) -> QuerySet[Gap]:
         if self.destination or self.reason or self.cause or self.text:
             return Gap.objects.none()
         return Gap.objects.filter(self._common(), closed_at=None)
+
+    def standing_gaps(self) -> QuerySet[Gap]:
+        return self.unclosed_gaps()
 
     def _narrowest(self, state: Listed) -> "Selection":
         """The one part of it that an index answers with the fewest rows."""

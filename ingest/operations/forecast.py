@@ -37,7 +37,7 @@ class _Succeeds:
 
     def __init__(self, loaded: Loaded) -> None:
         self._payloads = loaded.payloads
-        self.standing = loaded.payloads.standing
+        self.tie_key = loaded.payloads.tie_key
 
     def has_time_for(self, event: facts.Event) -> bool:
         return True

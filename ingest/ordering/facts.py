@@ -79,7 +79,7 @@ class Removed(NamedTuple):
     occurred_at: datetime | None
 
 
-class Standing(NamedTuple):
+class TieKey(NamedTuple):
     """What a tie needs of an event's payload."""
 
     # Its `tie_break` values.
@@ -200,7 +200,7 @@ class Projector(Protocol):
     def partition(self, event_pk: int) -> str | None:
         """Where in its broker's topic the event lay."""
 
-    def standing(self, event: Event) -> Standing: ...
+    def tie_key(self, event: Event) -> TieKey: ...
 
     def history(self, aggregate_id: str, newest_first: bool = False) -> Iterable[Event]:
         """The events that were applied before this batch, in order. Newest first, also those that were stale."""

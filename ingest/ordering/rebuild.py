@@ -1,6 +1,6 @@
 """Rebuilds an aggregate's state from its history, when a decision reaches behind the current version.
 
-A refold is all or nothing: if any step fails, the state stays, and the event that asked for it is charged.
+A rebuild is all or nothing: if any step fails, the state stays, and the event that asked for it is charged.
 """
 
 from collections.abc import Iterable

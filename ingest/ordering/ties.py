@@ -29,7 +29,7 @@ def rule(decision: Decision, tied: list[Event]) -> Ruling:
     top = _merit(decision, ranked[0])
     best = [event for event in ranked if _merit(decision, event) == top]
     if (rules := decision.policy.preset_ties) and rules.follows and len(tied) <= MOST_COMPARED:
-        documents = [decision.projector.standing(event).document for event in best]
+        documents = [decision.projector.tie_key(event).document for event in best]
         try:
             best = [best[place] for place in _last(documents, rules.follows)]
         except Exception as error:
@@ -37,7 +37,7 @@ def rule(decision: Decision, tied: list[Event]) -> Ruling:
             logger.warning(
                 "The tie rule of the preset %s failed with %s.", decision.policy.preset, type(error).__name__
             )
-    is_blind = len({decision.projector.standing(event).data for event in best}) > 1
+    is_blind = len({decision.projector.tie_key(event).data for event in best}) > 1
     return Ruling(best[0], [event for event in ranked if event is not best[0]], best[1:], is_blind)
 
 
@@ -51,12 +51,12 @@ def grounds(decision: Decision, ruling: Ruling, loser: Event) -> str:
 
 
 def _merit(decision: Decision, event: Event) -> tuple[bool, int, Any, Any]:
-    standing = decision.projector.standing(event)
-    return (event.deleted, decision.aggregate.chosen.get(event.pk, 0), standing.rank, standing.preset_rank)
+    tie_key = decision.projector.tie_key(event)
+    return (event.deleted, decision.aggregate.chosen.get(event.pk, 0), tie_key.rank, tie_key.preset_rank)
 
 
 def _last_resort(decision: Decision, event: Event) -> tuple[str, bytes | None, int]:
-    return (decision.projector.standing(event).id or event.id, event.fingerprint, -event.pk)
+    return (decision.projector.tie_key(event).id or event.id, event.fingerprint, -event.pk)
 
 
 def _last(documents: list[Document], follows: Callable[[Document, Document], bool]) -> list[int]:

@@ -19,7 +19,7 @@ from ingest.values.lifecycle import State
 MOST_STEPS = 10
 
 
-class Standing(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+class Result(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
     epoch: int = 0
     version: int | str | None
     deleted: bool = False
@@ -32,12 +32,12 @@ class Step(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, kw_on
     # Set if an accepted reset put the event into another epoch than it names.
     epoch: int | None = None
     outcome: str
-    then: Standing | None
+    then: Result | None
 
 
 class Case(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
     aggregate_id: str
-    start: Standing | None = None
+    start: Result | None = None
     # Versions that never came, as [epoch, first, last].
     given_up: list[tuple[int, int, int]] = []
     steps: list[Step]
@@ -57,7 +57,7 @@ class Mismatch:
     case: Case
     number: int
     outcome: str
-    then: Standing | None
+    then: Result | None
 
 
 def record(policy: Policy, sample: Sample, per_version: int) -> list[Fixture]:
@@ -98,7 +98,7 @@ def _case(policy: Policy, history: History, version: str) -> Case | None:
         lead.receive(events[:first] if policy.ordering != "latest" else ())
     steps = [_step(policy, sent) for sent in events[first : first + MOST_STEPS]]
     given_up = [(span.epoch, span.first, span.last) for span in history.given_up]
-    case = Case(aggregate_id=history.aggregate_id, start=_standing(lead), given_up=given_up, steps=steps)
+    case = Case(aggregate_id=history.aggregate_id, start=_result(lead), given_up=given_up, steps=steps)
     for step, today in zip(steps, _play(policy, case), strict=True):
         step.outcome, step.then = today
     # An event that waits or fails says nothing of what its data means.
@@ -107,13 +107,13 @@ def _case(policy: Policy, history: History, version: str) -> Case | None:
     return case if any(step.outcome == State.APPLIED for step in steps) else None
 
 
-def _play(policy: Policy, case: Case) -> list[tuple[str, Standing | None]]:
+def _play(policy: Policy, case: Case) -> list[tuple[str, Result | None]]:
     history = History(case.aggregate_id, given_up=[Span(*span) for span in case.given_up], is_settled=True)
     if start := case.start:
         history.start = Snapshot(start.epoch, start.version, 1, exact_json.dumps(start.state), start.deleted, None)
     with TimeLimit(policy.projector_timeout.total_seconds()) as limit:
         run = Run(policy, history, limit)
-        return [(_take(run, step), _standing(run)) for step in case.steps]
+        return [(_take(run, step), _result(run)) for step in case.steps]
 
 
 def _take(run: Run, step: Step) -> str:
@@ -149,8 +149,8 @@ def _headers_read(policy: Policy, sent: Sent) -> Iterator[tuple[str, str]]:
     return ((name, value) for name, value in sent.headers.items() if reads & {(), ("headers",), ("headers", name)})
 
 
-def _standing(run: Run) -> Standing | None:
-    return Standing(**result) if (result := run.result) else None
+def _result(run: Run) -> Result | None:
+    return Result(**result) if (result := run.result) else None
 
 
 def _place(policy: Policy, sent: Sent) -> tuple[Any, ...]:

@@ -17,7 +17,7 @@ from ingest.values import exact_json
 from ingest.values.lifecycle import Staleness, State
 
 MOST_AGGREGATES, LONGEST_HISTORY, MOST_EVENTS, MOST_BYTES = 200, 1000, 20_000, 32 << 20
-_STRETCHES, _STRETCH = 10, 200
+_CHUNKS, _CHUNK = 10, 200
 _FINISHED = (State.APPLIED, State.STALE)
 
 
@@ -40,17 +40,15 @@ def sample(policy: Policy) -> Sample:
 
 
 def _aggregate_ids(stream: str) -> Iterator[str]:
-    """Each stretch of the past in turn, so that old schema versions are met as well as new ones."""
+    """Each period of the past in turn, so that old schema versions are met as well as new ones."""
     by_state = [Event.objects.filter(stream=stream, state=state).order_by("state", "pk") for state in _FINISHED]
-    oldest = sorted(row for rows in by_state for row in rows.values_list("pk", "aggregate_id")[:_STRETCH])
+    oldest = sorted(row for rows in by_state for row in rows.values_list("pk", "aggregate_id")[:_CHUNK])
     if not oldest or (newest := event_reports.newest([stream], _FINISHED, limit=1).first()) is None:
         return
     length = newest.pk - oldest[0][0]
-    ends = (newest.pk + 1 - length * step // _STRETCHES for step in range(_STRETCHES))
-    stretches = [
-        event_reports.newest([stream], _FINISHED, end, _STRETCH).values_list("pk", "aggregate_id") for end in ends
-    ]
-    yield from (row[1] for row in chain.from_iterable(zip_longest(oldest, *stretches)) if row)
+    ends = (newest.pk + 1 - length * step // _CHUNKS for step in range(_CHUNKS))
+    chunks = [event_reports.newest([stream], _FINISHED, end, _CHUNK).values_list("pk", "aggregate_id") for end in ends]
+    yield from (row[1] for row in chain.from_iterable(zip_longest(oldest, *chunks)) if row)
 
 
 def _history(policy: Policy, aggregate_id: str) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Events by filters that no index serves, since every batch would pay for one. A page reads a bounded stretch."""
+"""Events by filters that no index serves, since every batch would pay for one. A page reads a bounded chunk."""
 
 import re
 from collections.abc import Sequence
@@ -13,19 +13,19 @@ from ingest.reports.events import NEWEST, newest_params
 _SLACK = timedelta(seconds=30)
 
 _FILTERED = f"""
-    WITH stretch AS MATERIALIZED ({NEWEST})
+    WITH chunk AS MATERIALIZED ({NEWEST})
     SELECT ARRAY(
-        SELECT stretch.id FROM stretch, LATERAL (
-            SELECT type, received_at FROM ingest_event WHERE id = stretch.id LIMIT 1
+        SELECT chunk.id FROM chunk, LATERAL (
+            SELECT type, received_at FROM ingest_event WHERE id = chunk.id LIMIT 1
         ) AS event
-        WHERE stretch.id >= %(floor)s AND type ~ %(type)s
+        WHERE chunk.id >= %(floor)s AND type ~ %(type)s
           AND received_at >= coalesce(%(since)s::timestamptz, '-infinity')
           AND received_at < coalesce(%(until)s::timestamptz, 'infinity')
           AND (%(outcomes)s::text[] IS NULL OR (
-              SELECT true FROM ingest_attempt_log WHERE event_id = stretch.id AND outcome = ANY (%(outcomes)s) LIMIT 1
+              SELECT true FROM ingest_attempt_log WHERE event_id = chunk.id AND outcome = ANY (%(outcomes)s) LIMIT 1
           ))
-        ORDER BY stretch.id DESC LIMIT %(wanted)s
-    ), min(id), count(*) FROM stretch
+        ORDER BY chunk.id DESC LIMIT %(wanted)s
+    ), min(id), count(*) FROM chunk
 """
 # Each probe reads a few rows, because an edited copy has a new key and its original's time.
 _BISECT = """

@@ -21,7 +21,7 @@ from ingest.values.errors import Invalid
 
 LONGEST_QUERY = 500
 PAYLOAD_SECONDS = 2.0
-_STRETCH_EVENTS, _STRETCH_BYTES = 2000, 8 << 20
+_CHUNK_EVENTS, _CHUNK_BYTES = 2000, 8 << 20
 
 _FIELD = re.compile(r"([^\s=.]+(?:\.[^\s=.]+)*) ?= ?([^=].*)", re.DOTALL)
 # JSON can spell any character with a backslash, so a body that has one must be parsed to tell.
@@ -117,9 +117,9 @@ def payloads(
 ) -> Scan[Event]:
     """A stream's events whose payload has the field. `visible` gives what the reader may see of a payload."""
 
-    def stretch(below: int) -> tuple[list[int], list[Event]]:
-        pks, room = [], _STRETCH_BYTES
-        for pk, size in newest([stream], None, below, _STRETCH_EVENTS).values_list("pk", "size"):
+    def chunk(below: int) -> tuple[list[int], list[Event]]:
+        pks, room = [], _CHUNK_BYTES
+        for pk, size in newest([stream], None, below, _CHUNK_EVENTS).values_list("pk", "size"):
             pks.append(pk)
             if (room := room - size) < 0:
                 break
@@ -127,7 +127,7 @@ def payloads(
         found = [pk for pk, body in candidates if field.is_in(visible(body))]
         return pks, list(Event.objects.filter(pk__in=sorted(found)[-limit - 1 :]).order_by("-pk"))
 
-    return scan(stretch, before, limit, PAYLOAD_SECONDS if seconds is None else seconds)
+    return scan(chunk, before, limit, PAYLOAD_SECONDS if seconds is None else seconds)
 
 
 def _at(value: Any, path: tuple[str, ...]) -> Iterable[Any]:

@@ -137,7 +137,7 @@ def preset(today: Preset) -> Preset | None:
 def where_masked(
     today: Mapping[str, Expression | Derived], former: Preset, paths: Sequence[masks.MaskPath]
 ) -> dict[str, Derived]:
-    """Stand-ins for a preset's fields, by which an event keeps format 1's reading if today's would show a masked value.
+    """Fallbacks for a preset's fields, by which an event keeps format 1's reading if today's would show a masked value.
 
     Presets now read more places, and a mask may cover one of them. Empty if none does.
     """

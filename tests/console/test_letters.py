@@ -68,7 +68,7 @@ def test_the_list_and_its_export_agree_on_a_filter(operator, failing, query, ids
 
 def test_a_filter_that_runs_out_of_time_says_so_and_goes_on(operator, plans, monkeypatch):
     monkeypatch.setattr("ingest.deadletters.selection.SCAN_SECONDS", 0)
-    monkeypatch.setattr("ingest.deadletters.selection._STRETCH", 3)
+    monkeypatch.setattr("ingest.deadletters.selection._CHUNK", 3)
     plans.store(b"needle", *(b"hay %d" % n for n in range(4)))
     first = read(operator, "/dead-letters?text=needle")
     assert first.rows == [] and "It covered 3 letters. Older ones may match" in first.text

@@ -60,7 +60,7 @@ def test_a_field_is_matched_by_its_value_however_it_is_spelled(operator, plans, 
 
 def test_a_payload_search_that_runs_out_of_time_says_what_it_covered(operator, plans, ledger, monkeypatch):
     monkeypatch.setattr("ingest.reports.search.PAYLOAD_SECONDS", 0)
-    monkeypatch.setattr("ingest.reports.search._STRETCH_EVENTS", 3)
+    monkeypatch.setattr("ingest.reports.search._CHUNK_EVENTS", 3)
     plans.store(*(event("a", n) for n in range(5)))
     assert "In which stream?" in search(operator, "data.n=0").text
     first = search(operator, "data.n=0", stream="plans")

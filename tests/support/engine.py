@@ -143,8 +143,8 @@ class Stream:
         return (self.state(id) or {}).get("seen", [])
 
     def gap(self, aggregate):
-        standing = gap_reports.standing().filter(stream=self.name, aggregate_id=aggregate)
-        return next(iter(gap_reports.describe(standing)), None)
+        unclosed = gap_reports.unclosed().filter(stream=self.name, aggregate_id=aggregate)
+        return next(iter(gap_reports.describe(unclosed)), None)
 
 
 @pytest.fixture
