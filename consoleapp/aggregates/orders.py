@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from consoleapp.ui.words import Look, look, span
-from ingest.aggregates.history import Repeats, Stretch, position
+from ingest.aggregates.history import Repeats, Window, position
 from ingest.models import Baseline, Event
 from ingest.ordering import spans
 from ingest.ordering.facts import Position, Span
@@ -59,14 +59,14 @@ class Drawing:
 
 def draw(
     policy: Policy | None,
-    stretch: Stretch,
+    window: Window,
     repeats: Mapping[int, Repeats],
     given_up: list[Span],
     current: Event | None,
     baseline: Baseline | None = None,
 ) -> Drawing:
-    arrivals = list(_arrivals(stretch.events, repeats))
-    places = list(_places(policy, stretch, given_up, current, baseline))
+    arrivals = list(_arrivals(window.events, repeats))
+    places = list(_places(policy, window, given_up, current, baseline))
     rows = {place.event.pk: (row, place) for row, place in enumerate(places) if place.event}
     lines = []
     for index, arrival in enumerate(arrivals):
@@ -118,13 +118,13 @@ def _arrivals(events: Sequence[Event], repeats: Mapping[int, Repeats]) -> Iterat
 
 
 def _places(
-    policy: Policy | None, stretch: Stretch, given_up: list[Span], current: Event | None, baseline: Baseline | None
+    policy: Policy | None, window: Window, given_up: list[Span], current: Event | None, baseline: Baseline | None
 ) -> Iterator[Place]:
-    after = position(stretch.earlier) if stretch.earlier else None
+    after = position(window.earlier) if window.earlier else None
     floor = (baseline.epoch, baseline.version) if baseline and baseline.version is not None else None
     # Until the baseline has been drawn. Nothing below it is missing.
     floor = floor if floor and (after is None or after <= floor) else None
-    for event in in_version_order(stretch.events, current):
+    for event in in_version_order(window.events, current):
         if floor and event.version is not None and position(event) > floor:
             yield _baseline(policy, floor)
             after, floor = floor, None
@@ -133,7 +133,7 @@ def _places(
                 yield from _hole(hole, given_up)
             after = position(event)
         yield Place(label_of(event, policy), look_of(event, current), event)
-    if floor and not stretch.later_pk:
+    if floor and not window.later_pk:
         yield _baseline(policy, floor)
 
 

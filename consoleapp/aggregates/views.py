@@ -14,7 +14,7 @@ from consoleapp.ui import payloads
 from consoleapp.ui.actions import latest_actions
 from consoleapp.ui.screens import Screen, screen
 from ingest.aggregates import gaps, missing, verdicts
-from ingest.aggregates.history import MOST_DUPLICATES, History, Stretch, position, repeats
+from ingest.aggregates.history import MOST_DUPLICATES, History, Window, position, repeats
 from ingest.models import (
     AuditEntry,
     Baseline,
@@ -49,14 +49,14 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
     winner = history.events.filter(pk=projection.event_id).first() if projection and projection.event_id else None
     # With `ordering = "none"` the last event applied is only the last, and is not shown as the winner.
     winner = None if policy and policy.ordering == "none" else winner
-    stretch = history.around(position(winner) if winner else None) if _is_ordered(policy) else history.up_to(None)
-    if not stretch.events and projection is None:
+    window = history.around(position(winner) if winner else None) if _is_ordered(policy) else history.up_to(None)
+    if not window.events and projection is None:
         raise Http404
     failed_rebuild = _failed_rebuild(name, id)
-    facts = _facts(history, policy, projection, winner, stretch, failed_rebuild is not None)
+    facts = _facts(history, policy, projection, winner, window, failed_rebuild is not None)
     if last := screen.number("to"):
-        stretch = history.up_to(get_object_or_404(history.events.exclude(version=None), pk=last))
-    deliveries = history.deliveries(policy, stretch.events)
+        window = history.up_to(get_object_or_404(history.events.exclude(version=None), pk=last))
+    deliveries = history.deliveries(policy, window.events)
     deliveries.sort(key=lambda delivery: delivery.state in ("delivered", "discarded"))
     is_busy = Task.objects.filter(stream=name, aggregate_id=id).exists()
     return screen.show(
@@ -70,10 +70,10 @@ def aggregate(screen: Screen, name: str) -> HttpResponse:
         summary=sentences.explain(facts),
         unusable=missing.unusable_events([facts.gap]).get(facts.gap.gap.pk) if facts.gap else None,
         state=payloads.state_excerpt(live, mask),
-        **_history(history, stretch, facts, mask),
+        **_history(history, window, facts, mask),
         deliveries=deliveries[:_DELIVERIES],
         resendable=[one for one in policy.destinations if one.send == "state" and one.wants(id)] if policy else [],
-        actions=on_aggregate(name, id, [one.pk for one in (*stretch.events, *deliveries)]),
+        actions=on_aggregate(name, id, [one.pk for one in (*window.events, *deliveries)]),
         all_actions=reverse("console:audit", query={"stream": name, "aggregate_id": id}),
         failed_rebuild=failed_rebuild,
         blockers=blockers.among([name]) if policy else {},
@@ -107,7 +107,7 @@ def _facts(
     policy: Policy | None,
     projection: Projection | None,
     winner: Event | None,
-    stretch: Stretch,
+    window: Window,
     has_failed_rebuild: bool,
 ) -> sentences.Facts:
     tied_events, choice = [], None
@@ -116,11 +116,11 @@ def _facts(
         tied_events = [one for one in same_version if one != winner and one.state in (State.APPLIED, State.STALE)]
         choices = history.decisions(OperatorDecision.Kind.CHOOSE).filter(epoch=winner.epoch, last=winner.version)
         choice = choices.filter(event=winner).first()
-    reports = gaps.describe(gaps.standing().filter(stream=history.stream, aggregate_id=history.id))
+    reports = gaps.describe(gaps.unclosed().filter(stream=history.stream, aggregate_id=history.id))
     verdict = verdicts.of_aggregate(history.stream, history.id)
     baseline = Baseline.objects.filter(stream=history.stream, aggregate_id=history.id).defer("state").first()
     gap, reset = next(iter(reports), None), history.decisions(OperatorDecision.Kind.RESET).order_by("pk").last()
-    found = (policy, projection, winner, stretch.events, tied_events, choice, verdict, gap, baseline, reset)
+    found = (policy, projection, winner, window.events, tied_events, choice, verdict, gap, baseline, reset)
     return sentences.Facts(*found, has_failed_rebuild, _undelivered(history, policy))
 
 
@@ -130,25 +130,25 @@ def _undelivered(history: History, policy: Policy | None) -> list[str]:
     return sorted(dead.filter(stream=history.stream).values_list("destination", flat=True).distinct())
 
 
-def _history(history: History, stretch: Stretch, facts: sentences.Facts, mask: Mask) -> dict[str, Any]:
-    policy, winner, events = facts.policy, facts.winner, stretch.events
+def _history(history: History, window: Window, facts: sentences.Facts, mask: Mask) -> dict[str, Any]:
+    policy, winner, events = facts.policy, facts.winner, window.events
     skips = history.decisions(OperatorDecision.Kind.GIVE_UP)
     if events and events[0].version is not None:
-        lowest = stretch.earlier or events[0]
+        lowest = window.earlier or events[0]
         skips = skips.filter(epoch__gte=lowest.epoch).order_by("epoch", "last")
-        skips = skips.exclude(epoch=lowest.epoch, last__lt=lowest.version) if stretch.earlier else skips
+        skips = skips.exclude(epoch=lowest.epoch, last__lt=lowest.version) if window.earlier else skips
     given_up = [Span(skip.epoch, skip.first, skip.last) for skip in skips[:_SKIPS]]
     context = {
-        "stretch": stretch,
-        "drawing": orders.draw(policy, stretch, repeats(events), given_up, winner, facts.baseline),
+        "window": window,
+        "drawing": orders.draw(policy, window, repeats(events), given_up, winner, facts.baseline),
         "most_duplicates": MOST_DUPLICATES,
     }
     if policy is None:
         return context
     tied_events = facts.tied_events[:_TIED_EVENTS] if policy.has_ties else []
-    compared = [stretch.earlier, *events] if stretch.earlier and policy.ordering == "latest" else events
+    compared = [window.earlier, *events] if window.earlier and policy.ordering == "latest" else events
     data = versions.data_of(policy, [*compared, *tied_events, *([winner] if winner else [])], mask.data)
     return context | {
-        "entries": [one for one in versions.entries(policy, compared, data, winner) if one.event != stretch.earlier],
+        "entries": [one for one in versions.entries(policy, compared, data, winner) if one.event != window.earlier],
         "tied_events": [(other, versions.against(winner, other, data)) for other in tied_events if winner],
     }

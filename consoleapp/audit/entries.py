@@ -8,7 +8,7 @@ from ingest.models import AuditEntry, Delivery, Event, Gap, Letter, Operation, O
 from ingest.operations.words import Action
 
 SCAN_SECONDS = 1.0
-_BATCH_SIZE = 5000
+_CHUNK = 5000
 _SEARCHED = ("note", "detail", "actor", "stream", "destination")
 # A gap's id and a letter's may be the same number.
 _ON_GAPS = [action for action in Action if action.is_on_gaps]
@@ -26,15 +26,15 @@ def entries(
     named = _about_aggregate(stream, text) | Q(action=text) if text else Q()
     newest = AuditEntry.objects.order_by("-pk")
 
-    def batch(below: int) -> tuple[list[int], list[AuditEntry]]:
-        size = _BATCH_SIZE if where or text else limit + 1
+    def chunk(below: int) -> tuple[list[int], list[AuditEntry]]:
+        size = _CHUNK if where or text else limit + 1
         rows = list(newest.filter(pk__lt=below).values_list("pk", "action")[:size])
         if not (pks := [pk for pk, _ in rows]):
             return [], []
         found = newest.filter(where, named | _showing(text, {action for _, action in rows}))
         return pks, list(found.filter(pk__range=(pks[-1], pks[0]))[: limit + 1])
 
-    return scan(batch, before, limit, SCAN_SECONDS)
+    return scan(chunk, before, limit, SCAN_SECONDS)
 
 
 def of_aggregate(stream: str, aggregate_id: str, most: int = 5) -> list[AuditEntry]:

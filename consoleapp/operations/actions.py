@@ -84,9 +84,9 @@ def _preview(request: HttpRequest, action: Action, selection: Selection, by: tim
 def _why_none(action: Action, selection: Selection) -> str:
     if selection.ids == []:
         return "Tick some rows first."
-    if action.is_on_gaps and selection.standing_gaps().filter(state=GapState.HELD).exists():
+    if action.is_on_gaps and selection.unclosed_gaps().filter(state=GapState.HELD).exists():
         return "What is parked is held by a failed event, a conflict or a reset. Redrive or discard that."
-    if action.is_on_gaps and selection.standing_gaps().exists():
+    if action.is_on_gaps and selection.unclosed_gaps().exists():
         return "These gaps are being skipped already."
     return "They have all changed since the page was shown."
 

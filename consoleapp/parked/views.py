@@ -37,7 +37,7 @@ class Row(NamedTuple):
 
 @screen
 def parked(screen: Screen) -> HttpResponse:
-    rows = gaps.standing().filter(stream__in=screen.streams, id__gt=screen.number("after") or 0).order_by("id")
+    rows = gaps.unclosed().filter(stream__in=screen.streams, id__gt=screen.number("after") or 0).order_by("id")
     found = page(list(rows.select_related("holder")[: PAGE_SIZE + 1]))
     return screen.show(
         "parked",
@@ -53,7 +53,7 @@ def parked(screen: Screen) -> HttpResponse:
 
 @screen
 def export(screen: Screen) -> Any:
-    lines = _csv(missing.ranges(gaps.standing().filter(stream__in=screen.streams)))
+    lines = _csv(missing.ranges(gaps.unclosed().filter(stream__in=screen.streams)))
     headers = {"Content-Disposition": f'attachment; filename="missing-versions-{timezone.now():%Y%m%d-%H%M%S}.csv"'}
     return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=headers)
 

@@ -16,7 +16,7 @@ from consoleapp.api.filters import given
 from consoleapp.api.shapes import ByName, Note, Page, Paging, Text
 from consoleapp.streams import dry_run, policy_text, sources
 from consoleapp.ui.screens import policy_of
-from ingest.aggregates import baselines, states
+from ingest.aggregates import baselines
 from ingest.erasure import erasures
 from ingest.models import Erasure, PolicyChange, Projection, Stream
 from ingest.policies import pauses, stored_policies
@@ -132,7 +132,8 @@ def get_stream(request: HttpRequest, name: Text) -> dict[str, Any]:
 
 @router.get("/{name}/aggregates/{anyid:id}", response=AggregateOut)
 def get_aggregate(request: HttpRequest, name: Text, id: str) -> dict[str, Any]:
-    if (row := states.live(name, id)) is None:
+    row = Projection.objects.live(name).filter(aggregate_id=id, void=False).first()
+    if row is None:
         if Erasure.objects.filter(stream=name, aggregate_id=id).exists():
             raise Http404("This aggregate was erased.")
         if Projection.objects.live(name).filter(aggregate_id=id).exists():

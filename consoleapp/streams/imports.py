@@ -22,13 +22,14 @@ from ingest.sources.files import reader
 from ingest.sources.files.imports import Fault, Import, ImportCounts
 from ingest.streams import Policy
 from ingest.values import durations
+from ingest.values.bodies import MAX_BYTES
 from ingest.values.errors import BadRequest
 
 router = Router(tags=["Streams"])
 
 MAX_FAULTS_SHOWN = 100
 # An upload holds one of the threads that intake needs, so it has a request's limits.
-LIMIT = f"{bodies.MAX_BYTES >> 20} MiB after decompression and {bodies.MAX_EVENTS:,} events"
+LIMIT = f"{MAX_BYTES >> 20} MiB after decompression and {bodies.MAX_EVENTS:,} events"
 
 
 class TooLarge(BadRequest):
@@ -48,7 +49,7 @@ class Result:
 def upload(request: HttpRequest, name: str) -> HttpResponse:
     policy, result, problem, file = policy_of(name), None, "", request.FILES.get("file")
     if file:
-        raw, form = file.read(bodies.MAX_BYTES + 1), request.POST
+        raw, form = file.read(MAX_BYTES + 1), request.POST
         try:
             result = _take(request, policy, raw, file.name or "", form.get("note", ""), "dry_run" in form)
         except BadRequest as error:
@@ -79,7 +80,7 @@ def _check_size(raw: bytes) -> None:
     """Before anything is stored. Damage is for the import itself to report."""
     sizes = accumulate(map(len, encoding.unpack(encoding.in_memory(raw))))
     with suppress(encoding.Damaged):
-        if len(raw) > bodies.MAX_BYTES or any(size > bodies.MAX_BYTES for size in sizes):
+        if len(raw) > MAX_BYTES or any(size > MAX_BYTES for size in sizes):
             raise TooLarge
     with suppress(reader.Unreadable):
         if next(islice(reader.messages(encoding.in_memory(raw)), bodies.MAX_EVENTS, None), None):
@@ -143,7 +144,7 @@ def import_a_file(request: HttpRequest, name: Text, options: Query[ImportOptions
         raise BadRequest("Send the file itself as the request's body, not a form: with curl, --data-binary @FILE.")
     policy, announced = policy_of(name), int(request.META.get("CONTENT_LENGTH") or 0)
     try:
-        if announced > bodies.MAX_BYTES:
+        if announced > MAX_BYTES:
             raise TooLarge
         if not (raw := request.read(announced)) or len(raw) < announced:
             raise BadRequest("Send the whole file as the request's body.")

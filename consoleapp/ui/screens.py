@@ -75,7 +75,7 @@ class Screen:
 
     @cached_property
     def parked_aggregates(self) -> str:
-        return _capped(gaps.standing())
+        return _capped(gaps.unclosed())
 
     @cached_property
     def open_alerts(self) -> str:
