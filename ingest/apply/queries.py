@@ -137,6 +137,7 @@ NEWEST_PAGE = f"""
 """
 # Under `none` an event need have no version.
 UNORDERED_PAGE = f"{_HISTORY} AND {_FOLDED} AND id + 0 > %(id)s ORDER BY id + 0 LIMIT 5000"
+BASELINE_STATE = "SELECT state::text FROM ingest_baseline WHERE stream = %(stream)s AND aggregate_id = %(aggregate)s"
 
 
 def to_event(row: Sequence[Any]) -> Event:

@@ -6,9 +6,10 @@ from contextlib import contextmanager, nullcontext
 from functools import reduce
 from typing import Any
 
-from ingest.apply import history, leases, projectors
+from ingest.apply import leases, projectors, queries
 from ingest.apply.claims import MAX_BYTES, MAX_EVENTS, Batch
 from ingest.apply.payloads import Payloads
+from ingest.db import sql
 from ingest.db.time_limit import Overran, TimeLimit
 from ingest.ordering import partial
 from ingest.ordering.facts import WHOLE, Event, Failure, KeyPath, TieKey
@@ -53,10 +54,20 @@ class StreamProjector:
         return self._payloads.tie_key(event)
 
     def history(self, aggregate_id: str, newest_first: bool = False) -> Iterable[Event]:
-        return history.events(self._policy, aggregate_id, self._payloads, newest_first)
+        policy = self._policy
+        page = queries.NEWEST_PAGE if newest_first else queries.HISTORY_PAGE
+        if policy.ordering == "none":
+            page = queries.UNORDERED_PAGE
+        place = {"epoch": 2**63 - 1 if newest_first else -1, "version": "", "id": 0}
+        while rows := sql.run(page, {"stream": policy.name, "aggregate": aggregate_id} | place):
+            found = [event for event in map(queries.to_event, rows) if policy.projects(event.version, event.type)]
+            self._payloads.prefetch_page(found)
+            yield from found
+            place = {"epoch": rows[-1][3], "version": rows[-1][4], "id": rows[-1][0]}
 
     def baseline_state(self, aggregate_id: str) -> bytes:
-        return history.baseline_state(self._policy, aggregate_id)
+        [(state,)] = sql.run(queries.BASELINE_STATE, {"stream": self._policy.name, "aggregate": aggregate_id})
+        return str(state).encode()
 
     @contextmanager
     def _in_time(self) -> Iterator[None]:
