@@ -19,6 +19,6 @@ def accept(stream: str, events: Event | Iterable[Event], headers: Mapping[str, s
     from ingest.alerts import watchdog
     from ingest.sources import direct
 
-    receipt = direct.accept(stream, events, headers or {})
+    receipt = direct.store(stream, events, headers or {})
     watchdog.start_in_host()
     return receipt

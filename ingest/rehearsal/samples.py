@@ -13,6 +13,7 @@ from ingest.sources.files.exports import Message
 from ingest.streams import Policy
 from ingest.streams.reading import Reading
 from ingest.values import exact_json
+from ingest.values.bodies import MAX_BYTES
 from ingest.values.exact_json import quote
 from ingest.values.lifecycle import Reason
 
@@ -101,8 +102,8 @@ def _messages(path: Path) -> Iterator[Message]:
     try:
         with path.open("rb") as file:
             for number, message in enumerate(reader.messages(file), 1):
-                if number > bodies.MAX_EVENTS or (size := size + len(message.body)) > bodies.MAX_BYTES:
-                    limits = f"{bodies.MAX_EVENTS:,} events or {bodies.MAX_BYTES >> 20} MiB"
+                if number > bodies.MAX_EVENTS or (size := size + len(message.body)) > MAX_BYTES:
+                    limits = f"{bodies.MAX_EVENTS:,} events or {MAX_BYTES >> 20} MiB"
                     raise Unusable(f"{path} holds more than {limits}. Use a part of it.")
                 yield message
     except OSError as error:

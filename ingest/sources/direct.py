@@ -7,28 +7,27 @@ from itertools import islice
 import msgspec
 from django.utils.functional import Promise
 
-from ingest.inbox.accept import Receipt
-from ingest.inbox.accept import accept as accept_bodies
-from ingest.sources import bodies as source_bodies
+from ingest.inbox.accept import Receipt, accept
+from ingest.sources import bodies
 from ingest.streams import configuration
 from ingest.values import exact_json
 
 
-def accept(stream: str, events: object, headers: Mapping[str, str]) -> Receipt:
+def store(stream: str, events: object, headers: Mapping[str, str]) -> Receipt:
     """Bytes on their own are read as a request's body. In a list, each item is one event."""
     streams = configuration().streams
     if (policy := streams.get(stream)) is None:
         raise LookupError(f"There is no stream {stream!r}. Choose from {', '.join(streams)}.")
     headers = {name.lower(): value for name, value in headers.items()}
     if isinstance(events, bytes):
-        source_bodies.check_size(len(events))
-        return accept_bodies(policy, source_bodies.events_of(policy, events, headers), headers)
+        bodies.check_size(len(events))
+        return accept(policy, bodies.events_of(policy, events, headers), headers)
     several = events if isinstance(events, Iterable) and not isinstance(events, Mapping | str | Promise) else [events]
-    bodies = [_body(event) for event in islice(several, source_bodies.MAX_EVENTS + 1)]
-    if len(bodies) > source_bodies.MAX_EVENTS:
-        raise source_bodies.TooLarge(f"One call may hold at most {source_bodies.MAX_EVENTS:,} events.")
-    source_bodies.check_size(sum(map(len, bodies)))
-    return accept_bodies(policy, bodies, headers)
+    pieces = [_body(event) for event in islice(several, bodies.MAX_EVENTS + 1)]
+    if len(pieces) > bodies.MAX_EVENTS:
+        raise bodies.TooLarge(f"One call may hold at most {bodies.MAX_EVENTS:,} events.")
+    bodies.check_size(sum(map(len, pieces)))
+    return accept(policy, pieces, headers)
 
 
 def _body(event: object) -> bytes:

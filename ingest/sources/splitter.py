@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from ingest.values.bodies import MAX_BYTES as MAX_BYTES
+from ingest.values.bodies import MAX_BYTES
 
 LOOKAHEAD = 1 << 20
 _FIRST_REACH = 2048
