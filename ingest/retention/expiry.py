@@ -4,7 +4,7 @@ The inbox has no index on time. Entries are reached from their events instead, o
 """
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import takewhile
 
 from django.db import transaction
@@ -16,6 +16,8 @@ from ingest.streams import Policy
 from ingest.values.lifecycle import State
 
 STEP = 2000
+# An event may seem this far in the future because it came during the step, or through a host whose clock is ahead.
+_CLOCK_SKEW = timedelta(minutes=1)
 
 _OLDEST = """
     SELECT id, aggregate_id, received_at FROM unnest(%(states)s::text[]) AS t(state), LATERAL (
@@ -83,7 +85,7 @@ def step(stream: Stream, policy: Policy, now: datetime) -> bool:
 def _expire_by_event(stream: Stream, cutoff: datetime, now: datetime) -> bool:
     rows = oldest_events(stream.name, State, stream.expired_to, STEP)
     # An event from before the clock was set back must not hold up the rest.
-    pks = [pk for pk, _, _ in takewhile(lambda row: not cutoff < row[2] <= now, rows)]
+    pks = [pk for pk, _, _ in takewhile(lambda row: not cutoff < row[2] <= now + _CLOCK_SKEW, rows)]
     if not pks:
         return False
     events = Event.objects.filter(pk__in=pks)

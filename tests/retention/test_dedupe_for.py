@@ -52,6 +52,17 @@ def test_only_entries_past_their_window_go_and_in_bounded_steps(inbox, wait, mon
     assert (stream.events.count(), stream.store(event("a", 1), event("b", 1))) == (6, (1, 1, 0))
 
 
+def test_an_entry_from_a_host_whose_clock_is_ahead_is_not_passed_over(inbox, wait, prune):
+    stream = inbox(LATEST, A_DAY)
+    wait(seconds=10)
+    stream.send(event("a", 1))
+    wait(seconds=-5)
+    assert sweep.step()
+    assert remembered(stream) == ["a-1"]
+    prune()
+    assert remembered(stream) == []
+
+
 def test_an_id_that_passed_to_a_later_event_keeps_its_entry(inbox, wait, prune):
     stream = inbox(LATEST, A_DAY)
     stream.send(event("a", 1))
