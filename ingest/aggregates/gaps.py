@@ -76,9 +76,6 @@ def unclosed() -> QuerySet[Gap]:
     return Gap.objects.filter(closed_at=None)
 
 
-standing = unclosed
-
-
 def describe(gaps: Iterable[Gap]) -> list[GapReport]:
     gaps = list(gaps)
     policies = dict(Stream.objects.values_list("name", "policy"))

@@ -49,9 +49,6 @@ class Window:
     is_crowded: bool
 
 
-Stretch = Window
-
-
 class History:
     def __init__(self, stream: str, aggregate_id: str) -> None:
         self.stream, self.id = stream, aggregate_id

@@ -89,9 +89,6 @@ class Selection(BaseModel):
             return Gap.objects.none()
         return Gap.objects.filter(self._common(), closed_at=None)
 
-    def standing_gaps(self) -> QuerySet[Gap]:
-        return self.unclosed_gaps()
-
     def _narrowest(self, state: Listed) -> "Selection":
         """The one part of it that an index answers with the fewest rows."""
 

@@ -9,8 +9,7 @@ import msgspec
 
 from ingest.sources import encoding, splitter
 from ingest.streams import Policy
-from ingest.values.bodies import GZIP
-from ingest.values.bodies import MAX_BYTES as MAX_BYTES
+from ingest.values.bodies import GZIP, MAX_BYTES
 
 MAX_EVENTS = 50_000
 _MOST_COMMAS = 200_000

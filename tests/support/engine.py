@@ -9,14 +9,14 @@ import pytest
 from django.utils import timezone
 
 from ingest.activation import activate
-from ingest.aggregates import gap_actions, states
+from ingest.aggregates import gap_actions
 from ingest.aggregates import gaps as gap_reports
 from ingest.apply import batches, deadlines
 from ingest.deadletters import letters
 from ingest.destinations import sender
 from ingest.destinations.transports.base import Transports
 from ingest.inbox.accept import accept
-from ingest.models import Delivery, Event
+from ingest.models import Delivery, Event, Projection
 from ingest.retention import sweep
 from ingest.store import counts
 from ingest.streams import configuration
@@ -134,7 +134,7 @@ class Stream:
         return tuple(totals[name] for name in names)
 
     def aggregate(self, id):
-        return states.live(self.name, id)
+        return Projection.objects.live(self.name).filter(aggregate_id=id, void=False).first()
 
     def state(self, id):
         return row.state if (row := self.aggregate(id)) else None
