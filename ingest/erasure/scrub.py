@@ -27,12 +27,14 @@ def scrub(stream: str, aggregate_ids: Collection[str]) -> int:
     sql.lock(causes.LOCK)
     own, now = Q(stream=stream, aggregate_id__in=aggregate_ids), timezone.now()
     every = models.Event.objects.filter(own | Q(pk__in=_unreadable(stream, own)))
-    events = every.exclude(reason=Reason.ERASED)
-    deliveries = models.Delivery.objects.filter(Q(sends_state=False, event__in=events) | Q(own, sends_state=True))
     list(models.Destination.objects.filter(stream=stream).order_by("name").select_for_update())
+    states = dict(locks.lock_events(every.exclude(reason=Reason.ERASED).values_list("pk", "state")))
+    # Intake goes on meanwhile. An event that comes now is left whole for the second pass, not marked as emptied.
+    events = models.Event.objects.filter(pk__in=list(states))
+    deliveries = models.Delivery.objects.filter(Q(sends_state=False, event__in=events) | Q(own, sends_state=True))
 
     changes: Counter[str] = Counter()
-    for state in locks.lock_events(events.values_list("state", flat=True)):
+    for state in states.values():
         changes.update({counts.in_state(State.DISCARDED): 1})
         changes[counts.in_state(state)] -= 1
     for letters in (events, deliveries):
