@@ -31,6 +31,9 @@ SCHEMA = {"dbshell", "makemigrations", "migrate", "showmigrations", "sqlmigrate"
 SCHEMA |= {"backup", "restore"}
 # These run for long beside others, sign nothing, and leave migrating to a deploy.
 BACKGROUND = {"clock", "consume", "work"}
+# These would fail half-way on the tables of an earlier release.
+NEED_CURRENT_TABLES = {"baseline", "discard", "import", "letters", "redrive", "remove_stream", "replay"}
+NEED_CURRENT_TABLES |= {"changepassword", "createsuperuser"}
 # These are the way out of a database that will not do. `restore` checks for itself, once it has counted connections.
 ON_ANY_DATABASE = {"backup", "dbshell", "restore"}
 
@@ -89,6 +92,10 @@ def servers_for(arguments: list[str]) -> Iterator[None]:
             if command in BACKGROUND:
                 django.setup()
                 schema.wait_for_migrate()
+            if command in NEED_CURRENT_TABLES:
+                django.setup()
+                if lack := schema.lack(policies=False):
+                    raise SetupError(f"{lack} Run `{program()} migrate` first.")
             yield
 
 

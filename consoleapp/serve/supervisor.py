@@ -1,5 +1,6 @@
 """Starts the service in order, and runs it until a signal says to stop."""
 
+import logging
 import signal
 import time
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from ingest.reports import health
 from ingest.sources import consumers
 from ingest.streams import ConfigError, configuration
 
+log = logging.getLogger(__name__)
+
 
 def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> None:
     """`on_ready` is called when events can be stored, until it succeeds. Without `reloads`, SIGHUP stops it."""
@@ -34,7 +37,7 @@ def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> Non
             servers.running() as supervise_servers,
         ):
             if plan.workers:
-                schema.migrate()
+                _migrate()
                 activate()
                 health.note_start()
             else:
@@ -46,6 +49,15 @@ def serve(plan: Plan, on_ready: Callable[[], None], reloads: bool = True) -> Non
             supervise(reloader, supervise_servers, on_ready, hangups)
     except ConfigError as error:
         raise SetupError(str(error)) from None
+
+
+def _migrate() -> None:
+    """An upgrade can take minutes, and only some of its steps report their progress."""
+    if is_upgrade := bool(connection.introspection.table_names()) and schema.is_behind():
+        log.info("Migrating the database. If this is interrupted, start again and it goes on where it stopped.")
+    schema.migrate()
+    if is_upgrade:
+        log.info("The database is migrated.")
 
 
 def supervise(
