@@ -102,7 +102,7 @@ def test_a_databases_own_defaults_change_nothing(server, on):
     service.send("plans", plan(1) | {"occurred_at": "2020-02-03T04:05:06Z"})
     eventually(lambda: service.state("plans", "a"), {"n": 1})
     assert b"2020-02-03T04:05:06" in service.api("events?stream=plans").body
-    ask = f"from ingest.store import sql; print([sql.run('SHOW ' + name)[0][0] for name in {list(defaults)[:3]}])"
+    ask = f"from ingest.db import sql; print([sql.run('SHOW ' + name)[0][0] for name in {list(defaults)[:3]}])"
     assert service.run("shell", "-v0", "-c", ask).stdout.strip() == "['on', '0', 'read committed']"
     assert refused(in_host(service, "inorder", "clock"), "default_transaction_isolation is serializable")
 
