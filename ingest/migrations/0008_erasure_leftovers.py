@@ -1,5 +1,12 @@
 from django.db import migrations, models
 
+# In format 1 an event that arrived during its aggregate's erasure could be marked erased, and keep its payload.
+_EMPTY_ERASED_PAYLOADS = """
+    UPDATE ingest_payload SET body = '', headers = '{}' WHERE body <> '' AND event_id IN (
+        SELECT id FROM ingest_event WHERE state = 'discarded' AND reason = 'erased'
+    )
+"""
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -15,4 +22,5 @@ class Migration(migrations.Migration):
         ),
         # Format 1 left digests and filters behind. The clock's second pass removes them.
         migrations.RunSQL("UPDATE ingest_erasure SET checked = false", migrations.RunSQL.noop),
+        migrations.RunSQL(_EMPTY_ERASED_PAYLOADS, migrations.RunSQL.noop),
     ]

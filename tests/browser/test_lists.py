@@ -9,10 +9,10 @@ CUT_OFF = """cells => cells
 
 
 def test_r_on_a_groups_page_previews_the_group_or_the_chosen_row(site, open_page):
-    site.fail("PLN", 3)
+    site.fail("HUF", 3)
     page = open_page()
     page.goto("/dead-letters?groups=more")
-    group = page.locator("#groups li").filter(has_text="PLN").get_by_role("link").get_attribute("href")
+    group = page.locator("#groups li").filter(has_text="HUF").get_by_role("link").get_attribute("href")
     for keys, preview in (("r", "Redrive 3 dead letters"), ("jr", "Redrive 1 dead letter")):
         page.goto(f"/dead-letters{group}")
         for key in keys:

@@ -17,6 +17,7 @@ _EVENTS = """
     FROM ingest_event AS e JOIN ingest_payload ON event_id = e.id ORDER BY e.id
 """
 _WRONG_STREAMS = "SELECT count(*) FROM {} AS own JOIN ingest_event AS e ON e.id = event_id WHERE e.stream <> own.stream"
+_UNERASE = "UPDATE ingest_payload SET body = '{}' FROM ingest_event WHERE id = event_id AND reason = 'erased'"
 _WAITING_FOR_US = "SELECT pid FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
 # What release 0.1.0 runs to store an event, to count any change, to claim or activate, to claim a delivery,
 # and in the transaction of every operator's action.
@@ -49,6 +50,8 @@ def test_a_killed_migration_goes_on_and_then_shuts_the_old_release_out(throwaway
         service = site.service
         with psycopg.connect(service.env["DATABASE_URL"], autocommit=True) as database:
             before = database.execute(_EVENTS.format(attempts="ingest_attempt")).fetchall()
+            # As an event that arrived during its erasure was left. The migration empties it again.
+            assert database.execute(_UNERASE).rowcount
             with database.transaction():
                 # It stops where it replaces the events' table, with the earlier steps committed.
                 database.execute("SELECT nextval('ingest_event_id_seq')")
