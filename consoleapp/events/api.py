@@ -53,7 +53,7 @@ class EventOut(Schema):
 
 class EventDetailOut(EventOut):
     headers: dict[str, str]
-    role: verdicts.Role = Field(description="What it is to its aggregate's state now.")
+    role: verdicts.EventRole = Field(description="What it is to its aggregate's state now.")
     version_held_by: int | None = Field(description="The event that holds its version, which may be itself.")
 
 

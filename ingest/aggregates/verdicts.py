@@ -54,7 +54,7 @@ class Emptiness(StrEnum):
     REBUILT = auto()
 
 
-class Role(StrEnum):
+class EventRole(StrEnum):
     """What an event is to its aggregate's state."""
 
     # The state's version is this event's.
@@ -95,7 +95,7 @@ class AggregateVerdict:
 
 @dataclass(frozen=True)
 class EventVerdict:
-    role: Role
+    role: EventRole
     # The event that holds its version, which may be itself. None if no event does.
     holder: Event | None
     # No event holds its version, and neither a baseline nor `keep_for` has taken the place of one.
@@ -217,17 +217,17 @@ def _may_be_removed(history: History, event: Event) -> bool:
 
 def _role(
     policy: Policy | None, event: Event, projection: Projection | None, holder: Event | None, is_covered: bool
-) -> Role:
+) -> EventRole:
     if event.state not in (State.APPLIED, State.STALE):
-        return Role.DISCARDED if event.state == State.DISCARDED else Role.UNSETTLED
+        return EventRole.DISCARDED if event.state == State.DISCARDED else EventRole.UNSETTLED
     if event.state == State.APPLIED and not (policy is None or policy.projects(event.version, event.type)):
-        return Role.PASSED_ON
+        return EventRole.PASSED_ON
     if projection and projection.event_id == event.pk:
-        return Role.CURRENT
+        return EventRole.CURRENT
     if is_covered:
-        return Role.IN_BASELINE
+        return EventRole.IN_BASELINE
     if event.reason in _NO_CLAIM or (holder and holder != event and event.reason != Staleness.OLDER):
-        return Role.DISPLACED
+        return EventRole.DISPLACED
     if event.state == State.STALE:
-        return Role.LATE
-    return Role.EARLIER if projection else Role.PASSED_ON
+        return EventRole.LATE
+    return EventRole.EARLIER if projection else EventRole.PASSED_ON

@@ -1,7 +1,7 @@
 """Verdicts follow the current facts, whatever an attempt or a decision once said."""
 
 from ingest.aggregates import baselines, corrections, verdicts
-from ingest.aggregates.verdicts import Condition, Emptiness, Role
+from ingest.aggregates.verdicts import Condition, Emptiness, EventRole
 from tests.support.engine import BY_TIME, event
 
 NOON = "2025-01-01T12:00:00Z"
@@ -41,12 +41,12 @@ def test_an_event_that_was_taken_out_leaves_its_version_out(ledger):
 def test_the_holder_of_a_version_follows_discards(plans):
     plans.send(event("a", 6), event("a", 7), event("a", 5), event("a", 7, "rival", data={"other": 1}))
     roles = [verdicts.of_event(one).role for one in plans.events]
-    assert roles == [Role.EARLIER, Role.CURRENT, Role.LATE, Role.UNSETTLED]
+    assert roles == [EventRole.EARLIER, EventRole.CURRENT, EventRole.LATE, EventRole.UNSETTLED]
     assert verdict(plans).condition == Condition.FAILING
     assert verdicts.of_event(plans.event("rival")).holder == plans.event("a-7")
     corrections.withdraw(plans.event("a-7").pk, "root", "a test event")
     plans.work()
-    assert verdicts.of_event(plans.event("a-7")).role == Role.DISCARDED
+    assert verdicts.of_event(plans.event("a-7")).role == EventRole.DISCARDED
     assert verdicts.of_event(plans.event("rival")).holder != plans.event("a-7")
 
 
@@ -54,8 +54,8 @@ def test_the_loser_of_a_tie_is_displaced(inbox):
     stream = inbox(BY_TIME)
     stream.send(event("a", NOON, "x", data={"status": "paid"}), event("a", NOON, "y", data={"status": "open"}))
     assert verdict(stream).condition == Condition.TIED
-    assert [verdicts.of_event(one).role for one in stream.events] == [Role.DISPLACED, Role.CURRENT]
+    assert [verdicts.of_event(one).role for one in stream.events] == [EventRole.DISPLACED, EventRole.CURRENT]
     corrections.choose(stream.event("x").pk, "ada")
     stream.work()
     assert verdict(stream).condition == Condition.SETTLED
-    assert [verdicts.of_event(one).role for one in stream.events] == [Role.CURRENT, Role.DISPLACED]
+    assert [verdicts.of_event(one).role for one in stream.events] == [EventRole.CURRENT, EventRole.DISPLACED]
