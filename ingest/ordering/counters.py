@@ -14,15 +14,11 @@ def takes_its_version(decision: Decision, event: Event) -> bool:
     if event.state != State.PENDING:
         return True
     same_version, removed = decision.same_version(event), _removed(decision, event)
-    if ((same_version or removed) and _came_before(decision, event, same_version, removed)) or resets.is_caught(
-        decision, event
-    ):
+    if not (same_version or removed):
+        return not resets.is_caught(decision, event)
+    if _came_before(decision, event, same_version, removed) or resets.is_caught(decision, event):
         return False
-    if (
-        (same_version or removed)
-        and event.pk not in decision.aggregate.chosen
-        and (others := rivals(decision, event) or removed)
-    ):
+    if event.pk not in decision.aggregate.chosen and (others := rivals(decision, event) or removed):
         if _was_redriven_with(decision, event, rival := others[0]):
             decision.stale(event, Staleness.REPLACED, f"An operator gave version {event.version} to {_name(rival)}.")
         else:

@@ -117,13 +117,8 @@ def _decide_tie(decision: Decision, event: Event) -> None:
         and not (winner is event and is_choice)
     )
     rival = next(iter(ruling.equals or ruling.losers), None)
-    _put_on_top(
-        decision,
-        winner,
-        event,
-        [],
-        f"Won a tie with event {rival.id}: {ties.grounds(decision, ruling, rival)}." if rival else "",
-    )
+    won = f"Won a tie with event {rival.id}: {ties.grounds(decision, ruling, rival)}." if rival else ""
+    _put_on_top(decision, winner, event, [], won)
     for loser in ruling.losers:
         if loser.state == State.APPLIED if is_choice else loser is event:
             loser.trigger = event.trigger
