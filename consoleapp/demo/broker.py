@@ -8,6 +8,7 @@ from typing import Any
 from django.utils import timezone
 
 from ingest.inbox import accept
+from ingest.inbox.reader import read_message
 from ingest.streams import broker, configuration
 from ingest.streams.config.sources import Incoming
 from ingest.values.originals import REDRIVE_HEADER
@@ -84,7 +85,7 @@ def _store(messages: list[Incoming]) -> None:
     policy, now = configuration().streams[STREAM], timezone.now()
     source = {broker.BROKER: "rabbitmq", broker.QUEUE: "shop.dead"}
     arrivals = [
-        accept.read_message(policy, body, headers | source | {broker.POSITION: secrets.token_hex(16)}, None, now)
+        read_message(policy, body, headers | source | {broker.POSITION: secrets.token_hex(16)}, None, now)
         for body, headers, _ in messages
     ]
     accept.store(policy, arrivals)

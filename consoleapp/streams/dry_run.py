@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from consoleapp.streams.dead_on_arrival import USUAL_PLACE
 from consoleapp.ui import payloads
-from ingest.inbox import accept
+from ingest.inbox.reader import read_message, read_request
 from ingest.sources.bodies import TooLarge, events_of
 from ingest.sources.http import handshakes
 from ingest.streams import Policy, documents, reading
@@ -41,7 +41,7 @@ def attempt(policy: Policy, payload: str, header_lines: str) -> Result:
             return _as_dead_letter(policy, raw, given)
         if answered := _as_handshake(policy, raw, given):
             return answered
-        arrivals = accept.read_request(policy, events_of(policy, raw, given), given, now := timezone.now())
+        arrivals = read_request(policy, events_of(policy, raw, given), given, now := timezone.now())
     except (TooLarge, Invalid) as error:
         return Result(str(error))
     if not arrivals:
@@ -76,7 +76,7 @@ def _as_handshake(policy: Policy, body: bytes, given: dict[str, str]) -> Result 
 
 
 def _as_dead_letter(policy: Policy, body: bytes, given: dict[str, str]) -> Result:
-    arrival = accept.read_message(policy, body, given, None, timezone.now())
+    arrival = read_message(policy, body, given, None, timezone.now())
     headers, event = exact_json.loads(arrival.headers), arrival.event
     death = arrival.death._asdict() if arrival.death else {}
     own, document = policy.fields.of_death, reading.content(policy, body, headers)

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from django.utils import timezone
 
 from consoleapp.streams import example_events, example_proof
-from ingest.inbox import accept
+from ingest.inbox.reader import read_whole
 from ingest.streams import Policy
 from ingest.streams.signatures import StandardWebhooks
 
@@ -36,7 +36,7 @@ def curl(policy: Policy, url: str, streams_folder: Path) -> Example:
     if isinstance(verify.signature, StandardWebhooks):
         headers.setdefault("webhook-id", example_events.ID)
     sent = body if form is None else urlencode(form)
-    event = accept.read_whole(policy, sent.encode(), headers, timezone.now(), is_export=False)[0].event
+    event = read_whole(policy, sent.encode(), headers, timezone.now(), is_export=False)[0].event
     problem = event.error
     needs_file = bool(problem or policy.projector_function or policy.schemas)
     before, data = [], shlex.quote(sent)

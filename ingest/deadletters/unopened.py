@@ -9,6 +9,7 @@ from datetime import datetime
 
 from ingest.deadletters import redrives
 from ingest.inbox import accept
+from ingest.inbox.reader import read_whole
 from ingest.inbox.writer import Arrival
 from ingest.keys import index
 from ingest.models import Event, Payload
@@ -51,7 +52,7 @@ def open(policy: Policy, body: bytes, headers: Mapping[str, str], received_at: d
     """Never empty."""
     rest = {name: value for name, value in headers.items() if name != UNOPENED}
     is_http = rest.pop(OMITTED, None) is not None
-    return accept.read_whole(policy, body, rest, received_at, is_export=not is_http)
+    return read_whole(policy, body, rest, received_at, is_export=not is_http)
 
 
 def store(policy: Policy, others: list[Arrival], came: Came) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from django.utils import timezone
 
-from ingest.inbox import accept
+from ingest.inbox.reader import events_of_message
 from ingest.inbox.writer import Arrival
 from ingest.sources.files import dedupe
 from ingest.sources.files.dedupe import DedupeResult
@@ -39,7 +39,7 @@ def describe(policy: Policy, limit: int, has_tables: bool, force: bool = False) 
 
 def _outcomes(policy: Policy, messages: Sequence[Incoming], has_tables: bool) -> Iterator[str]:
     now, counts = timezone.now(), ImportCounts()
-    arrivals = [one for message in messages for one in accept.events_of_message(policy, *message, now)]
+    arrivals = [one for message in messages for one in events_of_message(policy, *message, now)]
     verdicts = dedupe.judge(policy, arrivals, now) if has_tables else [DedupeResult.NEW] * len(arrivals)
     letters: list[tuple[Arrival, str]] = []
     for arrival, verdict in zip(arrivals, verdicts, strict=True):

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from django.utils import timezone
 
-from ingest.inbox.accept import Receipt, read_request, receipt, store
+from ingest.inbox.accept import Receipt, receipt, store
+from ingest.inbox.reader import read_request
 from ingest.inbox.writer import Arrival
 from ingest.sources import bodies
 from ingest.streams import Policy

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from ingest.brokers.rabbitmq import records
 from ingest.inbox import accept
+from ingest.inbox.reader import read_message
 
 DEAD = "dead_on_arrival = true"
 DIED_AT = 1_767_225_600
@@ -17,5 +18,5 @@ def die(stream, body, id=None, headers=None, queue="orders", **marks):
     original = records.from_dump({"message_id": id, "headers": table})
     shown = records.headers(original, "dlx", "orders") | records.place("orders.dead")
     shown |= {f":{name}": value for name, value in marks.items()}
-    accept.store(stream.policy, [accept.read_message(stream.policy, body, shown, original, timezone.now())])
+    accept.store(stream.policy, [read_message(stream.policy, body, shown, original, timezone.now())])
     return stream.events.last()

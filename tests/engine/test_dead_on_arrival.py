@@ -5,8 +5,8 @@ import pytest
 from django.utils import timezone
 
 from ingest.erasure import erasures
-from ingest.inbox import accept
 from ingest.inbox.dead_on_arrival import NO_ERROR
+from ingest.inbox.reader import read_message
 from ingest.models import Cause, Payload
 from ingest.retention import streams
 from ingest.sources import direct
@@ -232,4 +232,4 @@ def test_an_ordinary_stream_stores_none_of_the_new_keys_and_no_original(inbox):
     policy = inbox(LATEST).policy
     dumped = policy.model_dump(mode="json")
     assert {"dead_on_arrival", "error", "trace", "origin", "died_at"}.isdisjoint([*dumped, *dumped["fields"]])
-    assert accept.read_message(policy, *from_queue(b"{}"), ORIGINAL, timezone.now()).original is None
+    assert read_message(policy, *from_queue(b"{}"), ORIGINAL, timezone.now()).original is None

@@ -8,7 +8,7 @@ from django.utils import timezone
 from ingest.brokers.kafka import records
 from ingest.db import sql
 from ingest.deadletters import edits
-from ingest.inbox.accept import read_request
+from ingest.inbox.reader import read_request
 from ingest.models import Payload, PolicyChange, Stream
 from ingest.sources.files.messages import Message
 from ingest.streams import ConfigError

@@ -9,7 +9,8 @@ from django.db import DataError, OperationalError, connection
 from django.utils import timezone
 
 from ingest.inbox import group_commit
-from ingest.inbox.accept import read_request, receipt, store_without_waking
+from ingest.inbox.accept import receipt, store_without_waking
+from ingest.inbox.reader import read_request
 from ingest.store import wake
 from tests.support.engine import TOTAL, event
 from tests.support.service import eventually

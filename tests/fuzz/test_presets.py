@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ingest.inbox.accept import read_request
+from ingest.inbox.reader import read_request
 from ingest.streams import reading
 from tests.fuzz.making import EVENTS, NOW, TRICKY, UNSTORABLE, VALUES, examples, policy
 

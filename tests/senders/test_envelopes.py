@@ -11,6 +11,7 @@ from ingest.brokers.sqs import records
 from ingest.deadletters import edits, letters
 from ingest.erasure.erasures import erase
 from ingest.inbox import accept
+from ingest.inbox.reader import events_of_message
 from ingest.models import Payload
 from ingest.rehearsal import samples
 from ingest.sources import encoding
@@ -197,7 +198,7 @@ def test_the_limits_of_a_request_hold_for_its_items(inbox, post, monkeypatch):
     request = notification([event("a", n) for n in range(1, 20)], Subject="s" * 500)
     assert post(stream, request, BEARER).status_code == 413
     assert not stream.events.exists()
-    [kept] = accept.events_of_message(stream.policy, request, {}, None, timezone.now())
+    [kept] = events_of_message(stream.policy, request, {}, None, timezone.now())
     assert (kept.body, "at most" in kept.event.error) == (request, True)
 
 
@@ -227,7 +228,7 @@ def test_sns_into_sqs_is_opened_once(inbox, each):
     stream = inbox(LATEST, f'each = "{each}"')
     message = {"MessageId": "q1", "Body": notification({"events": [event("a", 1), event("b", 1)]}).decode()}
     incoming = records.read(message, "queue", stream.policy.opens_sns)
-    arrivals = accept.events_of_message(stream.policy, *incoming, timezone.now())
+    arrivals = events_of_message(stream.policy, *incoming, timezone.now())
     assert [(one.event.id, one.event.error) for one in arrivals] == [("a-1", ""), ("b-1", "")]
 
 

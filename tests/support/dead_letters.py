@@ -6,6 +6,7 @@ from uuid import uuid4
 from django.utils import timezone
 
 from ingest.inbox import accept
+from ingest.inbox.reader import read_message
 from ingest.values.originals import Original
 
 DEAD = "dead_on_arrival = true"
@@ -21,6 +22,6 @@ def from_queue(body, headers=None):
 
 
 def take(stream, *messages, original=ORIGINAL):
-    arrivals = [accept.read_message(stream.policy, *one, original, timezone.now()) for one in messages]
+    arrivals = [read_message(stream.policy, *one, original, timezone.now()) for one in messages]
     accept.store(stream.policy, arrivals)
     return arrivals

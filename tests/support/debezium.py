@@ -6,6 +6,7 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from ingest.inbox import accept
+from ingest.inbox.reader import read_message
 from ingest.streams import broker
 
 DEBEZIUM = 'preset = "debezium"'
@@ -44,4 +45,4 @@ class Message(NamedTuple):
         if self.value is None:
             headers[broker.TOMBSTONE] = "true"
         body = b"" if self.value is None else json.dumps(self.value).encode()
-        accept.store(stream.policy, [accept.read_message(stream.policy, body, headers, None, timezone.now())])
+        accept.store(stream.policy, [read_message(stream.policy, body, headers, None, timezone.now())])

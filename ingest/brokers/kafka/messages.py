@@ -7,7 +7,7 @@ from typing import NamedTuple
 from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message
 
 from ingest.brokers.kafka import records
-from ingest.inbox.accept import events_of_message
+from ingest.inbox.reader import events_of_message
 from ingest.inbox.writer import Arrival
 from ingest.streams import Policy
 from ingest.streams.config.sources import Incoming

@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from ingest.db import outages, sql
 from ingest.inbox import accept
+from ingest.inbox.reader import events_of_message
 from ingest.inbox.writer import Arrival
 from ingest.models import QueueConsumer
 from ingest.store import counts, heartbeats
@@ -96,7 +97,7 @@ class Consumer:
                 self._report(reader.depth())
             if not self._is_held:
                 fetched, now = reader.fetch(), timezone.now()
-                self._batch = [event for one in fetched for event in accept.events_of_message(self._policy, *one, now)]
+                self._batch = [event for one in fetched for event in events_of_message(self._policy, *one, now)]
         if self._batch:
             with sql.brief(len(self._batch)):
                 accept.store(self._policy, self._batch)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
-from ingest.inbox.accept import events_of_message
+from ingest.inbox.reader import events_of_message
 from ingest.inbox.writer import Arrival
 from ingest.sources.encoding import encode
 from ingest.sources.files import credentials

@@ -9,7 +9,8 @@ from django.db import Error
 from django.utils import timezone
 
 from ingest.db import outages
-from ingest.inbox.accept import read_request, receipt, store
+from ingest.inbox.accept import receipt, store
+from ingest.inbox.reader import read_request
 from ingest.inbox.writer import Arrival
 from ingest.sources import bodies
 from ingest.sources.http import handshakes, refusals

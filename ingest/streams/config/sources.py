@@ -85,7 +85,7 @@ class Gauge(NamedTuple):
 
 
 class Incoming(NamedTuple):
-    """A message from a broker, as `inbox.accept.read_message` takes it."""
+    """A message from a broker, as `inbox.reader.read_message` takes it."""
 
     body: bytes
     headers: dict[str, str]
