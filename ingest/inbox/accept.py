@@ -1,8 +1,9 @@
 """Stores a batch of events, each once."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from django.db import connection, transaction
 from django.utils import timezone
@@ -19,6 +20,7 @@ from ingest.values.lifecycle import Came, Reason
 MAX_ERRORS_SHOWN = 100
 # For so few events, latency matters more than what a wake-up costs.
 _TRICKLE = 2
+_Item = TypeVar("_Item")
 
 
 @dataclass
@@ -37,18 +39,21 @@ def accept(policy: Policy, bodies: Sequence[bytes], headers: Mapping[str, str] |
 
 
 def store(policy: Policy, arrivals: list[Arrival]) -> None:
-    store_without_waking(policy, arrivals)
+    store_without_waking([(policy, arrivals)])
     transaction.on_commit(lambda: wake_workers(policy.name, arrivals), robust=True)
 
 
-def store_without_waking(policy: Policy, arrivals: list[Arrival]) -> None:
-    """From any number of requests. Afterwards each arrival knows whether it was new, or which event it repeats."""
-    with (
-        spans.traced(active, policy, arrivals) if (active := tracer()) else nullcontext(),
+def store_without_waking(requests: Iterable[tuple[Policy, list[Arrival]]]) -> None:
+    """Of streams of one `writer.kind`. Afterwards each arrival knows whether it was new, or which event it repeats."""
+    with ExitStack() as stack:
+        streams = _by_stream(requests)
+        if active := tracer():
+            for policy, arrivals in streams:
+                stack.enter_context(spans.traced(active, policy, arrivals))
         # On its own, each statement is a transaction. In a caller's, a failure must leave that usable.
-        transaction.atomic() if connection.in_atomic_block else nullcontext(),
-    ):
-        _claim_all(policy, arrivals)
+        if connection.in_atomic_block:
+            stack.enter_context(transaction.atomic())
+        _claim_all([claim for policy, own in streams for claim in _first_claims(policy, _to_store(policy, own))])
 
 
 def wake_workers(stream: str, committed: list[Arrival]) -> None:
@@ -60,23 +65,37 @@ def wake_workers(stream: str, committed: list[Arrival]) -> None:
             wake.soon(stream)
 
 
-def _claim_all(policy: Policy, arrivals: list[Arrival]) -> None:
+def _by_stream(parts: Iterable[tuple[Policy, list[_Item]]]) -> Iterable[tuple[Policy, list[_Item]]]:
+    streams: dict[str, tuple[Policy, list[_Item]]] = {}
+    for policy, items in parts:
+        streams.setdefault(policy.name, (policy, []))[1].extend(items)
+    return streams.values()
+
+
+def _to_store(policy: Policy, arrivals: list[Arrival]) -> list[Arrival]:
     format1.follow_erasures(policy, arrivals)
     if policy.dead_on_arrival:
         arrivals = dead_on_arrival.without_returns(policy, arrivals)
         dead_on_arrival.tell_second_deaths(policy, arrivals)
-    claims, now = _first_claims(arrivals), timezone.now()
+    return arrivals
+
+
+def _claim_all(claims: list[Claim]) -> None:
+    now = timezone.now()
     while claims:
-        if (lost := writer.write(policy, claims, now)) is None:
-            unstored = [claim.arrival for claim in claims]
-            mark_erased(policy, unstored)
-            claims = _first_claims(unstored)
+        again: list[Claim] = []
+        if (lost := writer.write(claims, now)) is None:
+            for policy, unstored in _by_stream((claim.policy, [claim.arrival]) for claim in claims):
+                mark_erased(policy, unstored)
+                again += _first_claims(policy, unstored)
         else:
-            claims = list(_second_claims(policy, lost))
+            for policy, own in _by_stream((claim.policy, [(claim, theirs)]) for claim, theirs in lost):
+                again += _second_claims(policy, own)
+        claims = again
 
 
-def _first_claims(arrivals: list[Arrival]) -> list[Claim]:
-    return [Claim(one, _variant(one), fingerprint_of(one)) for one in arrivals]
+def _first_claims(policy: Policy, arrivals: list[Arrival]) -> list[Claim]:
+    return [Claim(policy, one, _variant(one), fingerprint_of(one)) for one in arrivals]
 
 
 def _second_claims(policy: Policy, lost: list[tuple[Claim, bytes]]) -> Iterator[Claim]:

@@ -33,10 +33,10 @@ _IS_FREE = (
     "entry.received_at <= %(forgotten)s::timestamptz AND entry.variant = '' OR entry.event_id = excluded.event_id"
 )
 # The index `event_by_id` has the events whose entries `dedupe_for` deletes. The `|| ''` keeps other indexes out.
-_HAS_ID = "id_expires AND hashtext(external_id) = hashtext({0}) AND external_id = {0} AND stream || '' = %(stream)s"
+_HAS_ID = "id_expires AND hashtext(external_id) = hashtext({0}) AND external_id = {0} AND stream || '' = {1}"
 # An id's earlier uses are counted from its events, since its entry may be gone.
 _EARLIER_USES = f"""CASE WHEN %(counts_uses)s THEN (
-    SELECT count(*) FROM ingest_event WHERE {_HAS_ID.format("numbered.external_id")}
+    SELECT count(*) FROM ingest_event WHERE {_HAS_ID.format("numbered.external_id", "numbered.stream")}
       AND received_at <= %(forgotten)s::timestamptz AND id <> numbered.event_id
 ) ELSE 0 END"""
 # Gives each key in the table `numbered` to its lowest event, unless it has an owner, and returns the owners.
@@ -44,9 +44,9 @@ _EARLIER_USES = f"""CASE WHEN %(counts_uses)s THEN (
 # if it was committed after the statement began.
 CLAIM_NUMBERED = f"""
     INSERT INTO ingest_inboxentry AS entry (stream, received_at, external_id, variant, fingerprint, event_id, reuses)
-    SELECT DISTINCT ON (3, 4) %(stream)s, %(now)s, external_id COLLATE "C", variant, fingerprint, event_id,
+    SELECT DISTINCT ON (3, 4, 1) stream COLLATE "C", %(now)s, external_id COLLATE "C", variant, fingerprint, event_id,
         {_EARLIER_USES}
-    FROM numbered ORDER BY 3, 4, event_id
+    FROM numbered ORDER BY 3, 4, 1, event_id
     ON CONFLICT (stream, external_id, variant) DO UPDATE
     SET (received_at, fingerprint, event_id, aggregate_id, reuses) = (
         SELECT at, fingerprint, event_id, aggregate_id, reuses FROM (VALUES
@@ -55,7 +55,7 @@ CLAIM_NUMBERED = f"""
             (false, entry.received_at, entry.fingerprint, entry.event_id, entry.aggregate_id, entry.reuses)
         ) AS either (is_free, at, fingerprint, event_id, aggregate_id, reuses) WHERE is_free = (({_IS_FREE}) IS TRUE)
     )
-    RETURNING external_id, variant, event_id, fingerprint, reuses
+    RETURNING stream, external_id, variant, event_id, fingerprint, reuses
 """
 # Where `keep_for` deletes events, nothing counts an id's uses. They are at least `dedupe_for` apart, so each falls in
 # another period of that length. Periods begin just before the event occurred, which keeps early repeats in the first.
@@ -77,7 +77,7 @@ _LATE_KEY = IDEMPOTENCY_KEY.format(
 # An invalid event gets its key when it becomes valid, and an edit's copy when it takes an id. A valid letter of
 # format 1 has none either, and that stays so, as for any event that a receiver may know by its pk.
 _CLAIM = f"""
-    WITH numbered AS (SELECT * FROM {_CLAIMS}), owner AS ({CLAIM_NUMBERED}), keys AS (
+    WITH numbered AS (SELECT %(stream)s::text AS stream, * FROM {_CLAIMS}), owner AS ({CLAIM_NUMBERED}), keys AS (
         UPDATE ingest_event AS event SET idempotency_key = {_LATE_KEY}
         FROM numbered JOIN owner USING (external_id, variant)
         WHERE event.id = ANY (%(claim_event_id)b::int8[]) AND event.id = numbered.event_id AND variant = ''
@@ -104,7 +104,7 @@ _OWNERS = f"""
 _EXPIRED = f"""
     SELECT wanted.external_id, found.* FROM unnest(%(ids)b::text[]) AS wanted (external_id), LATERAL (
         SELECT id, fingerprint, reason = '{Reason.ERASED}' FROM ingest_event
-        WHERE {_HAS_ID.format("wanted.external_id")}
+        WHERE {_HAS_ID.format("wanted.external_id", "%(stream)s")}
           AND (fingerprint IS NOT NULL OR replaced_by_id IS NOT NULL OR reason = '{Reason.ERASED}')
         ORDER BY replaced_by_id IS NOT NULL, id
     ) AS found
@@ -133,10 +133,9 @@ _ERASE = """
 
 def params(policy: Policy, now: datetime) -> dict[str, object]:
     """Those of `CLAIM_NUMBERED` and `IDEMPOTENCY_KEY`."""
-    window = policy.dedupe_for
-    period = max(1, window // timedelta(milliseconds=1)) if window and policy.keep_for else None
+    window, has_periods = rules(policy)
+    period = max(1, window // timedelta(milliseconds=1)) if window and has_periods else None
     return {
-        "stream": policy.name,
         "now": now,
         "forgotten": now - window if window else None,
         "period": period,
@@ -144,12 +143,17 @@ def params(policy: Policy, now: datetime) -> dict[str, object]:
     }
 
 
+def rules(policy: Policy) -> tuple[timedelta | None, bool]:
+    """Streams that agree in this have the same `params`."""
+    return policy.dedupe_for, bool(policy.dedupe_for and policy.keep_for)
+
+
 def claim(policy: Policy, claims: Sequence[tuple[Key, bytes, int]], now: datetime) -> dict[Key, Entry]:
     """For events that are stored already: (key, fingerprint, event pk). Gives each key's owner."""
     if not claims:
         return {}
     rows = [(*key, fingerprint, pk) for key, fingerprint, pk in claims]
-    owned = sql.run(_CLAIM, params(policy, now) | _CLAIMS(rows))
+    owned = sql.run(_CLAIM, {"stream": policy.name} | params(policy, now) | _CLAIMS(rows))
     sql.run(_DETACH, _events(policy.name, {pk: key.external_id for key, _, pk in claims}))
     return {Key(id, variant): Entry(pk, fingerprint) for id, variant, pk, fingerprint in owned}
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from threading import Condition, Lock, Thread
 
 from ingest.db import outages
+from ingest.inbox import writer
 from ingest.inbox.accept import store_without_waking, wake_workers
 from ingest.inbox.writer import Arrival
 from ingest.streams import Policy
@@ -61,10 +62,10 @@ class Committer(Thread):
     def run(self) -> None:
         crowd = 0
         while True:
-            group, by_stream = self._gather(crowd), defaultdict(list)
+            group, by_kind = self._gather(crowd), defaultdict(list)
             for request in group:
-                by_stream[request.policy.name].append(request)
-            for requests in by_stream.values():
+                by_kind[writer.kind(request.policy)].append(request)
+            for requests in by_kind.values():
                 _store_together(requests)
             _wake_once([request for request in group if request.is_stored])
             crowd = len(group) + len(self._waiting)
@@ -91,7 +92,7 @@ def _store_together(requests: list[_Request]) -> None:
     """After any fault but an outage each request tries alone, so that only the one at fault fails."""
     try:
         with outages.sound_connection():
-            store_without_waking(requests[0].policy, _arrivals(requests))
+            store_without_waking([(request.policy, request.arrivals) for request in requests])
     except Exception as error:
         if outages.is_away(error):
             for request in requests:
@@ -105,11 +106,7 @@ def _wake_once(stored: list[_Request]) -> None:
     """A worker that is woken looks at every stream."""
     try:
         if stored:
-            wake_workers(stored[0].policy.name, _arrivals(stored))
+            wake_workers(stored[0].policy.name, [arrival for request in stored for arrival in request.arrivals])
     except Exception as error:
         # The events are stored, and the clock will find them.
         safe_errors.log(logger, "The workers could not be woken", error)
-
-
-def _arrivals(requests: list[_Request]) -> list[Arrival]:
-    return [arrival for request in requests for arrival in request.arrivals]

@@ -8,17 +8,29 @@ from ingest.store import event_keys
 from ingest.streams import Policy, reading
 from ingest.values.lifecycle import Reason
 
-# Whether the writer's keys may be other than the active ones. Under a stricter isolation its view may be an old one.
+# Whether the writer's keys for `stream` may be other than the active ones. Under a stricter isolation its view may be
+# an old one.
 IS_OUTDATED = """(
-    EXISTS (SELECT FROM ingest_keybackfill WHERE stream = %(stream)s AND digest <> %(keys_digest)s)
-    OR current_setting('transaction_isolation') <> 'read committed'
+    stream = ANY (ARRAY(
+        SELECT stream FROM ingest_keybackfill WHERE stream = ANY (%(streams)b::text[])
+          AND digest <> (%(keys_digests)b::int8[])[array_position(%(streams)b::text[], stream)]
+    )) OR (SELECT current_setting('transaction_isolation') <> 'read committed')
 )"""
 _ROWS = sql.Rows("key", "event_id int8, occurred_at timestamptz, definition int8, name text, value text")
 INSERT = "INSERT INTO ingest_eventkey (stream, event_id, occurred_at, definition, name, value)"
 
-_NOTE_IF_OUTDATED = (
-    f"INSERT INTO ingest_unindexedevent (stream, event_id) SELECT %(stream)s, %(pk)s WHERE {IS_OUTDATED}"
-)
+_NOTE_IF_OUTDATED = f"""
+    INSERT INTO ingest_unindexedevent (stream, event_id)
+    SELECT stream, %(pk)s FROM unnest(%(streams)b::text[]) AS stream WHERE {IS_OUTDATED}
+"""
+
+
+def params(policies: Collection[Policy]) -> dict[str, sql.Array]:
+    """Those of `IS_OUTDATED`."""
+    return {
+        "streams": sql.Array("text", [policy.name for policy in policies]),
+        "keys_digests": sql.Array("int8", [policy.keys_digest for policy in policies]),
+    }
 
 
 def rewrite(policy: Policy, pks: Collection[int]) -> None:
@@ -37,4 +49,4 @@ def rewrite(policy: Policy, pks: Collection[int]) -> None:
 def add(policy: Policy, pk: int) -> None:
     """For an event that did not come through intake, in the transaction that stored its payload."""
     rewrite(policy, [pk])
-    sql.run(_NOTE_IF_OUTDATED, {"stream": policy.name, "pk": pk, "keys_digest": policy.keys_digest})
+    sql.run(_NOTE_IF_OUTDATED, {"pk": pk} | params([policy]))

@@ -26,12 +26,12 @@ from tests.support.replays import promote, replay
 
 def acknowledge_without_storing(patch):
     write = writer.write
-    patch.setattr(writer, "write", lambda policy, claims, *rest: write(policy, claims[1:] or claims, *rest))
+    patch.setattr(writer, "write", lambda claims, *rest: write(claims[1:] or claims, *rest))
 
 
 def forget_the_ids(patch):
     row = writer._row
-    patch.setattr(writer, "_row", lambda *claim: (random.randbytes(8).hex(), *row(*claim)[1:]))
+    patch.setattr(writer, "_row", lambda *claim: (claim[0].name, random.randbytes(8).hex(), *row(*claim)[2:]))
 
 
 def apply_on_arrival(patch):

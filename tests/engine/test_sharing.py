@@ -28,14 +28,14 @@ class Site:
         self.committer, self.is_free = group_commit.Committer(), threading.Event()
         self.committer.start()
 
-    def store(self, policy, arrivals):
-        self.groups.append(versions := [one.event.version for one in arrivals])
+    def store(self, requests):
+        self.groups.append(versions := [one.event.version for _, arrivals in requests for one in arrivals])
         try:
             if versions == [0]:
                 assert self.is_free.wait(20)
             for version in self.faults.keys() & versions:
                 raise self.faults[version]
-            store_without_waking(policy, arrivals)
+            store_without_waking(requests)
         finally:
             connection.close()
 
@@ -84,6 +84,16 @@ def test_group_of_several_streams_wakes_the_workers_once(site, inbox, monkeypatc
     eventually(lambda: len(site.committer._waiting), 2)
     site.is_free.set()
     assert ([answer.result(20) for answer in answers], woken) == ([1, 1], [site.stream.name, others[0].name])
+    assert site.groups == [[0], [1, 1]]
+
+
+def test_streams_that_forget_ids_differently_share_no_statement(site, inbox):
+    streams = [site.stream, inbox(TOTAL, 'dedupe_for = "7d"'), inbox(TOTAL)]
+    answers = [site.post(version, stream) for version, stream in enumerate(streams, 1)]
+    eventually(lambda: len(site.committer._waiting), 3)
+    site.is_free.set()
+    assert ([answer.result(20) for answer in answers], site.groups) == ([1, 1, 1], [[0], [1, 3], [2]])
+    assert [stream.event(f"s-{n}").id_expires for n, stream in enumerate(streams, 1)] == [False, True, False]
 
 
 def test_after_a_crowd_it_waits_for_as_many_again(site, monkeypatch):
