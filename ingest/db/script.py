@@ -1,25 +1,34 @@
-"""Sends several statements in one message, so that together they cost one round trip.
+"""Sends several statements without waiting for their answers, so that together they cost one round trip.
 
-Pipeline mode would do that too. But PostgreSQL does not count a client that stops in the middle of a pipeline as
-idle, so a frozen process would keep its locks.
+This is libpq's pipeline mode, with a sync after each statement. psycopg's syncs only at the end, and PostgreSQL does
+not count a client that stops before a sync as idle, so a frozen process would keep its locks.
 """
 
 import hashlib
-import re
+import select
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from psycopg import pq
+from psycopg.adapt import Transformer
+from psycopg.pq.abc import PGconn, PGresult
 
 from ingest.db import sql
+from ingest.db.arrays import Array, ArrayDumper
 
-# Asked anew in each transaction, because psycopg drops all prepared statements after a rollback.
-_PREPARED = "SELECT name FROM pg_prepared_statements WHERE from_sql"
-_PLACEHOLDER = re.compile(r"%\((\w+)\)[sb]")
+_PREPARED = "SELECT name FROM pg_prepared_statements"
+# Each connection's prepared statements, as its last script left them.
+_prepared: WeakKeyDictionary[psycopg.Connection[Any], set[str]] = WeakKeyDictionary()
+_dump_array = ArrayDumper(Array).dump
+
+
+class PlansDropped(Exception):
+    """psycopg drops all prepared statements after a rollback, and a script that did not ask has used one."""
 
 
 class Answer:
@@ -37,60 +46,117 @@ class Answer:
 
 
 class Script:
-    """Statements of one transaction, which run in order and each see those before. No scope applies to them."""
+    """Statements of one transaction, which run in order and each see those before. No scope applies to them.
 
-    def __init__(self, *opening: str) -> None:
+    Their plans are kept on the connection. The first round trip asks which are still there, and plans its own
+    statements afresh, unless the script `trusts_plans`.
+    """
+
+    def __init__(self, *opening: str, trusts_plans: bool = False) -> None:
         self._database = connections[DEFAULT_DB_ALIAS]
         self._database.close_if_health_check_failed()
         self._database.ensure_connection()
-        self._escaping = pq.Escaping(self._database.connection.pgconn)
-        self._unsent = [(statement, Answer(self)) for statement in opening]
-        self._prepared = self._queue(_PREPARED)
+        self._connection = self._database.connection
+        self._opening = opening
+        self._unsent: list[tuple[str, list[Any], Answer]] = []
+        if not trusts_plans:
+            _prepared.pop(self._connection, None)
 
     def add(self, statement: str, params: Mapping[str, Any]) -> Answer:
-        """Its plan is kept on the connection, unless it is part of the first message."""
-        if (prepared := self._prepared.received) is None:
-            return self._queue(_PLACEHOLDER.sub(lambda found: self._literal(params[found[1]]), statement))
-        name, numbered, keys = _preparable(statement)
-        if (name,) not in prepared:
-            self._queue(f"PREPARE {name} AS {numbered}")
-            prepared.append((name,))
-        return self._queue(f"EXECUTE {name}({', '.join(self._literal(params[key]) for key in keys)})")
-
-    def send(self, *closing: str) -> None:
-        unsent, self._unsent = self._unsent, []
-        if not (statements := [*(statement for statement, _ in unsent), *closing]):
-            return
-        with self._database.wrap_database_errors, psycopg.RawCursor(self._database.connection) as cursor:
-            cursor.execute("\n;".join(statements), prepare=False)
-            for _, answer in unsent:
-                answer.received = cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
-                cursor.nextset()
-
-    def _queue(self, statement: str) -> Answer:
-        self._unsent.append((statement, answer := Answer(self)))
+        numbered, keys = sql.numbered(statement)
+        self._unsent.append((numbered, [params[key] for key in keys], answer := Answer(self)))
         return answer
 
-    def _literal(self, value: Any) -> str:
-        if value is None:
-            return "NULL"
-        text = "{" + ",".join(map(_element, value.values)) + "}" if isinstance(value, sql.Array) else str(value)
-        return self._escaping.escape_literal(text.encode()).decode()
+    def send(self, *closing: str) -> None:
+        if not (self._unsent or closing):
+            return
+        # It is put back only if all goes well.
+        prepared = _prepared.pop(self._connection, None)
+        listed = self.add(_PREPARED, {}) if prepared is None else None
+        unsent, self._unsent = self._unsent, []
+        with self._database.wrap_database_errors:
+            try:
+                results = self._run([(statement, values) for statement, values, _ in unsent], closing, prepared)
+            except BaseException:
+                # Nothing else can use a connection that is in the middle of a pipeline.
+                self._connection.close()
+                raise
+            _check(results)
+        loader = Transformer(self._connection)
+        for (*_, answer), batch in zip(unsent, results, strict=False):
+            loader.set_pgresult(batch[-1])
+            answer.received = loader.load_rows(0, batch[-1].ntuples, tuple)
+        _prepared[self._connection] = {name for (name,) in listed.rows} if listed else prepared or set()
+
+    def _run(
+        self, statements: list[tuple[str, list[Any]]], closing: tuple[str, ...], prepared: set[str] | None
+    ) -> list[list[PGresult]]:
+        """For each statement, the results up to its sync. Its own is the last."""
+        pgconn, opening, self._opening = self._connection.pgconn, self._opening, ()
+        pgconn.enter_pipeline_mode()
+        for statement in opening:
+            pgconn.send_query_params(statement.encode(), None)
+        for statement, values in statements:
+            _send(pgconn, statement, values, prepared)
+            pgconn.pipeline_sync()
+        for statement in closing:
+            pgconn.send_query_params(statement.encode(), None)
+            pgconn.pipeline_sync()
+        results = [list(_results_until_sync(pgconn)) for _ in (*statements, *closing)]
+        pgconn.exit_pipeline_mode()
+        return results
 
 
-def _element(value: Any) -> str:
-    return "NULL" if value is None else '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
+def _send(pgconn: PGconn, statement: str, values: list[Any], prepared: set[str] | None) -> None:
+    """PostgreSQL infers each parameter's type from the statement."""
+    formats = [pq.Format.BINARY if isinstance(value, Array) else pq.Format.TEXT for value in values]
+    dumped = [
+        _dump_array(one) if isinstance(one, Array) else None if one is None else str(one).encode() for one in values
+    ]
+    if prepared is None:
+        return pgconn.send_query_params(statement.encode(), dumped, None, formats, pq.Format.BINARY)
+    if (name := _name(statement)) not in prepared:
+        pgconn.send_prepare(name.encode(), statement.encode())
+        prepared.add(name)
+    return pgconn.send_query_prepared(name.encode(), dumped, formats, pq.Format.BINARY)
+
+
+def _results_until_sync(pgconn: PGconn) -> Iterator[PGresult]:
+    while True:
+        # Waiting inside libpq would stop this process's other threads.
+        while pgconn.is_busy():
+            waiting = select.poll()
+            waiting.register(pgconn.socket, select.POLLIN | (select.POLLOUT if pgconn.flush() else 0))
+            if pgconn.is_busy():
+                waiting.poll()
+                pgconn.consume_input()
+        result = pgconn.get_result()
+        if pgconn.status == pq.ConnStatus.BAD:
+            raise psycopg.OperationalError(pgconn.get_error_message())
+        if result is not None:
+            if result.status == pq.ExecStatus.PIPELINE_SYNC:
+                return
+            yield result
+
+
+def _check(results: list[list[PGresult]]) -> None:
+    """Raises the first error. The others only follow from it."""
+    for result in (one for batch in results for one in batch if one.status == pq.ExecStatus.FATAL_ERROR):
+        error: type[psycopg.Error] = psycopg.OperationalError
+        with suppress(KeyError):
+            error = psycopg.errors.lookup((result.error_field(pq.DiagnosticField.SQLSTATE) or b"").decode())
+        if error is psycopg.errors.InvalidSqlStatementName:
+            raise PlansDropped
+        raise error(result.get_error_message())
 
 
 @lru_cache(100)
-def _preparable(statement: str) -> tuple[str, str, tuple[str, ...]]:
-    """Its name, its text with $1 for %(key)s, and the keys in order."""
-    numbered, keys = sql.numbered(statement)
-    return f"inorder_{hashlib.blake2b(statement.encode(), digest_size=8).hexdigest()}", numbered, keys
+def _name(statement: str) -> str:
+    return f"inorder_{hashlib.blake2b(statement.encode(), digest_size=8).hexdigest()}"
 
 
 @contextmanager
-def scripted() -> Iterator[Script]:
+def scripted(trusts_plans: bool = False) -> Iterator[Script]:
     """As `sql.brief`, but BEGIN goes with the first statements and COMMIT with the last.
 
     Django does not know of this transaction, so use only the script inside it.
@@ -101,7 +167,7 @@ def scripted() -> Iterator[Script]:
             yield (script := Script())
             script.send()
         return
-    script = Script(*sql.BEGIN_WITH_KEPT_PLANS.split(";"))
+    script = Script(*sql.BEGIN_WITH_KEPT_PLANS.split(";"), trusts_plans=trusts_plans)
     try:
         yield script
         script.send("COMMIT")

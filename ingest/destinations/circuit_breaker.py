@@ -23,18 +23,37 @@ _CHANGING = (
     "resend_from",
     "digest",
 )
+# For the statements that follow the lock: when it was granted, and a token that is higher than any earlier one.
+NOW = "(SELECT nullif(current_setting('inorder.now', true), '')::timestamptz)"
+TOKEN = "(SELECT currval('ingest_delivery_token'))"
 # The outer query reads the clock and takes a token only once the lock has been granted.
 _LOCK = f"""
-    SELECT clock_timestamp(), nextval('ingest_delivery_token'), *
+    SELECT nullif(set_config('inorder.now', CASE WHEN {{}} THEN clock_timestamp()::text ELSE '' END, true), '')
+           ::timestamptz, nextval('ingest_delivery_token'), *
     FROM (SELECT {", ".join(_CHANGING)} FROM ingest_destination WHERE name = %(name)s FOR UPDATE) AS locked
 """
+# Then a success changes nothing in the row, and only `concurrency` limits a claim.
+_IS_HEALTHY = """
+    paused = '' AND failures_in_a_row = 0 AND digest = %(digest)s AND (quiet_until > clock_timestamp()) IS NOT TRUE
+    AND (
+        SELECT min(due_at) <= clock_timestamp() FROM (
+            SELECT due_at FROM ingest_delivery WHERE destination = %(name)s AND token >= %(token)s OFFSET 0
+        ) AS leases
+    ) IS NOT TRUE
+"""
+_LOCK_ALWAYS, _LOCK_IF_HEALTHY = _LOCK.format("true"), _LOCK.format(_IS_HEALTHY)
 _SAVE = f"""
     UPDATE ingest_destination SET {", ".join(f"{column} = %({column})s" for column in _CHANGING)} WHERE name = %(name)s
 """
 
 
 def lock(script: Script, policy: DestinationPolicy) -> Answer:
-    return script.add(_LOCK, {"name": policy.name})
+    return script.add(_LOCK_ALWAYS, {"name": policy.name})
+
+
+def lock_if_healthy(script: Script, policy: DestinationPolicy, lowest_token: int) -> Answer:
+    """If the destination has any trouble or a lease has run out, `NOW` is null, so that what follows does nothing."""
+    return script.add(_LOCK_IF_HEALTHY, {"name": policy.name, "digest": policy.digest, "token": lowest_token})
 
 
 class CircuitBreaker:

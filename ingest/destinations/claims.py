@@ -5,7 +5,7 @@ wakes the next. Apply leaves the first of each aggregate in its batch due, and a
 need be. Claims and results both hold the lock, so no wake-up is lost.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 from ingest.db import sql
 from ingest.db.script import Answer, Script
 from ingest.destinations import messages
-from ingest.destinations.circuit_breaker import CircuitBreaker
+from ingest.destinations.circuit_breaker import NOW, TOKEN, CircuitBreaker
 from ingest.destinations.messages import Message
 from ingest.store import counts
 from ingest.streams import Policy
+from ingest.streams.config.destination import DestinationPolicy
 from ingest.values.delivery import LEASE, DeliveryOutcome, DeliveryTrigger
 
 # For a query on ingest_destination: when a delivery is next due, or a lease next runs out. Each has its own index.
@@ -27,7 +28,7 @@ FIRST_DUE = """least(
 
 _UNFINISHED = "state IN ('pending', 'retrying', 'dead')"
 _IN_FLIGHT = """
-    SELECT id, aggregate_id, due_at, token FROM ingest_delivery WHERE destination = %(name)s AND token >= %(token)s
+    SELECT id, aggregate_id, due_at, token FROM ingest_delivery WHERE destination = %(name)s AND token >= %(lowest)s
 """
 _CANDIDATE = f"""
     SELECT id, aggregate_id, due_at, %(ordered)s AND aggregate_id <> '' AND (
@@ -40,8 +41,8 @@ _CANDIDATE = f"""
 """
 # A row that apply has locked is a state delivery that is changing. The next claim gets it.
 _DUE = f"""
-    {_CANDIDATE} AND (due_at, id) >= (%(due_at)s, %(id)s) AND due_at <= %(now)s
-    ORDER BY due_at, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
+    {_CANDIDATE} AND (due_at, id) >= (%(due_at)s, %(id)s) AND due_at <= {NOW}
+    ORDER BY due_at, id LIMIT (SELECT room + %(look_ahead)s FROM flying) FOR UPDATE SKIP LOCKED
 """
 _NEXT_AGGREGATES = f"""
     {_CANDIDATE} AND {_UNFINISHED} AND aggregate_id >= %(start)s AND due_at IS NOT NULL
@@ -54,25 +55,33 @@ _NEWEST = f"""
 """
 _CHOSEN = f"{_CANDIDATE} AND id = ANY (%(ids)b::int8[]) ORDER BY array_position(%(ids)b::int8[], id)"
 # Leases the first free candidate of each aggregate while there is room, and puts those that must wait to sleep.
-_TAKE = """
-    WITH candidate AS (
-        SELECT *, row_number() OVER () AS place FROM ({candidates}) AS found
+_TAKE = f"""
+    WITH flying AS (
+        SELECT greatest(least(%(allowance)s, %(concurrency)s - count(*)), 0) AS room,
+               coalesce(min(token), {TOKEN}) AS lowest, array_agg(nullif(aggregate_id, '')) AS busy
+        FROM ({_IN_FLIGHT}) AS leases
+    ), candidate AS (
+        SELECT *, row_number() OVER () AS place,
+               array_position((SELECT busy FROM flying), aggregate_id) IS NOT NULL AS is_busy
+        FROM ({{candidates}}) AS found
     ), taken AS (
         SELECT id, aggregate_id FROM (
             SELECT *, row_number() OVER (PARTITION BY aggregate_id ORDER BY place) AS turn FROM candidate
-            WHERE NOT is_behind AND aggregate_id <> ALL (%(busy)b::text[])
-        ) AS free WHERE turn = 1 OR aggregate_id = '' ORDER BY place LIMIT %(room)s
+            WHERE NOT is_behind AND NOT is_busy
+        ) AS free WHERE turn = 1 OR aggregate_id = '' ORDER BY place LIMIT (SELECT room FROM flying)
     ), leased AS (
-        UPDATE ingest_delivery SET due_at = %(until)s, token = %(token)s WHERE id = ANY (ARRAY(SELECT id FROM taken))
+        UPDATE ingest_delivery SET due_at = {NOW} + %(lease)s::interval, token = {TOKEN}
+        WHERE id = ANY (ARRAY(SELECT id FROM taken))
     ), asleep AS (
         UPDATE ingest_delivery SET due_at = NULL WHERE id = ANY (ARRAY(
             SELECT id FROM candidate WHERE id NOT IN (SELECT id FROM taken) AND aggregate_id <> ''
-              AND (is_behind OR aggregate_id = ANY (%(busy)b::text[] || ARRAY(SELECT aggregate_id FROM taken)))
+              AND (is_behind OR is_busy OR aggregate_id IN (SELECT aggregate_id FROM taken))
         ))
     )
-    SELECT due_at, id, id IN (SELECT id FROM taken) FROM candidate ORDER BY place
+    SELECT due_at, id, id IN (SELECT id FROM taken), room, lowest FROM candidate, flying ORDER BY place
 """
 _TAKE_DUE, _TAKE_CHOSEN = _TAKE.format(candidates=_DUE), _TAKE.format(candidates=_CHOSEN)
+_CLAIMED = messages.CLAIMED.format(token=TOKEN)
 _GIVE_BACK = """
     UPDATE ingest_delivery SET due_at = %(now)s, token = NULL WHERE id = ANY (ARRAY(
         SELECT id FROM ingest_delivery WHERE id = ANY (%(ids)b::int8[]) AND token = %(token)s ORDER BY id FOR UPDATE
@@ -104,9 +113,9 @@ _RENEW = f"""
         WHERE d.id = ANY (%(held_id)b::int8[]) AND due_at > %(now)s FOR UPDATE OF d SKIP LOCKED
     ))
 """
-_WAKE_NEXT = f"""
-    UPDATE ingest_delivery SET due_at = %(now)s WHERE id = ANY (ARRAY(
-        SELECT next.id FROM unnest(%(aggregate_ids)b::text[]) AS aggregate, LATERAL (
+WAKE_NEXT = f"""
+    UPDATE ingest_delivery SET due_at = {{now}} WHERE id = ANY (ARRAY(
+        SELECT next.id FROM unnest(array_remove({{aggregate_ids}}, '')) AS aggregate, LATERAL (
             SELECT id FROM ingest_delivery
             WHERE destination = %(name)s AND aggregate_id = aggregate AND {_UNFINISHED}
               AND state <> 'dead' AND due_at IS NULL
@@ -114,6 +123,7 @@ _WAKE_NEXT = f"""
         ) AS next
     ))
 """
+_WAKE_THESE = WAKE_NEXT.format(now="%(now)s", aggregate_ids="%(aggregate_ids)b::text[]")
 
 
 @dataclass
@@ -134,58 +144,74 @@ class Cursor:
 class Claim(NamedTuple):
     """Its answers come with the commit."""
 
-    breaker: CircuitBreaker
     trigger: str
-    room: int
-    limit: int
+    look_ahead: int
     candidates: Answer
     contents: Answer
 
     @property
     def taken(self) -> list[int]:
-        return [pk for _, pk, is_taken in self.candidates.rows if is_taken]
+        return [pk for _, pk, is_taken, *_ in self.candidates.rows if is_taken]
 
     @property
     def stopped_short(self) -> bool:
         """Whether a longer look might fill the room that is left."""
-        return not self.trigger and len(self.taken) < self.room and len(self.candidates.rows) == self.limit
+        if self.trigger or not (rows := self.candidates.rows):
+            return False
+        *_, room, _ = rows[0]
+        return len(self.taken) < room and len(rows) == room + self.look_ahead
 
 
 def leases(script: Script, name: str, cursor: Cursor) -> Answer:
-    return script.add(_IN_FLIGHT, {"name": name, "token": cursor.token})
+    return script.add(_IN_FLIGHT, {"name": name, "lowest": cursor.token})
 
 
 def claim(breaker: CircuitBreaker, policy: Policy, leased: list[Any], cursor: Cursor, look_ahead: int) -> Claim | None:
     """`leased` has the rows of `leases` that have no result yet."""
-    script, destination, now = breaker.script, breaker.policy, breaker.now
+    script, destination = breaker.script, breaker.policy
     cursor.token = min([breaker.token, *(token for *_, token in leased)])
-    if not (room := breaker.allowance()):
+    if not (allowance := breaker.allowance()) or _release_expired(breaker, leased) >= destination.concurrency:
         return None
-    in_flight = _in_flight(breaker, leased)
-    if (room := min(room, destination.concurrency - len(in_flight))) <= 0:
-        return None
-    limit, busy = room + look_ahead, sql.Array("text", list(filter(None, in_flight)))
-    params = {"name": destination.name, "now": now, "ordered": destination.keeps_order(policy)}
-    params |= {"room": room, "busy": busy, "token": breaker.token, "until": now + LEASE}
     if breaker.is_probing:
+        params = _params(destination, policy, cursor, allowance)
         ids = sql.Array("int8", [pk for pk, *_ in _probe_candidates(breaker, params)])
-        candidates = script.add(_TAKE_CHOSEN, params | {"ids": ids})
+        made = Claim(
+            DeliveryTrigger.PROBE, 0, script.add(_TAKE_CHOSEN, params | {"ids": ids}), script.add(_CLAIMED, params)
+        )
     else:
-        candidates = script.add(_TAKE_DUE, params | {"limit": limit, "due_at": cursor.due_at, "id": cursor.id})
-    contents = script.add(messages.CLAIMED, params | {"bytes": messages.BUDGET_BYTES})
-    made = Claim(breaker, DeliveryTrigger.PROBE if breaker.is_probing else "", room, limit, candidates, contents)
+        made = claim_due(script, destination, policy, cursor, look_ahead, allowance)
     # Counting them before the commit costs a round trip.
     if destination.rate or breaker.is_probing:
-        breaker.spend(len(contents.rows))
+        breaker.spend(len(made.contents.rows))
     return made
 
 
-def messages_of(made: Claim, policies: Mapping[str, Policy], cursor: Cursor) -> list[Message]:
+def claim_due(
+    script: Script, destination: DestinationPolicy, policy: Policy, cursor: Cursor, look_ahead: int, allowance: int
+) -> Claim:
+    params = _params(destination, policy, cursor, allowance)
+    candidates = script.add(_TAKE_DUE, params | {"look_ahead": look_ahead, "due_at": cursor.due_at, "id": cursor.id})
+    return Claim("", look_ahead, candidates, script.add(_CLAIMED, params))
+
+
+def _params(destination: DestinationPolicy, policy: Policy, cursor: Cursor, allowance: int) -> dict[str, Any]:
+    return {
+        "name": destination.name,
+        "ordered": destination.keeps_order(policy),
+        "concurrency": destination.concurrency,
+        "allowance": min(allowance, destination.concurrency),
+        "lowest": cursor.token,
+        "lease": LEASE,
+        "bytes": messages.BUDGET_BYTES,
+    }
+
+
+def messages_of(made: Claim, breaker: CircuitBreaker, policies: Mapping[str, Policy], cursor: Cursor) -> list[Message]:
     """Once the claim is committed, so that no upcaster runs while the destination is locked."""
     if made.candidates.rows and not made.trigger:
-        cursor.due_at, cursor.id, _ = made.candidates.rows[0]
-    params = {"token": made.breaker.token, "now": made.breaker.now}
-    built = messages.build(policies, made.contents.rows, made.breaker.token, made.trigger)
+        cursor.due_at, cursor.id, *_, cursor.token = made.candidates.rows[0]
+    params = {"token": breaker.token, "now": breaker.now}
+    built = messages.build(policies, made.contents.rows, breaker.token, made.trigger)
     if unbuilt := set(made.taken) - {message.delivery_pk for message in built}:
         # No lease after all: they are due again at once.
         sql.run(_GIVE_BACK, params | {"ids": sql.Array("int8", sorted(unbuilt))})
@@ -194,14 +220,14 @@ def messages_of(made: Claim, policies: Mapping[str, Policy], cursor: Cursor) -> 
     return built
 
 
-def _in_flight(breaker: CircuitBreaker, leased: list[Any]) -> list[str]:
-    """The aggregate of each delivery that is being sent. Those whose lease has run out become due again."""
+def _release_expired(breaker: CircuitBreaker, leased: list[Any]) -> int:
+    """Those whose lease has run out become due again. Returns how many others there are."""
     script, name, now = breaker.script, breaker.policy.name, breaker.now
     expired = sql.Array("int8", [pk for pk, _, until, _ in leased if until <= now])
     if expired.values and (lost := len(script.add(_RELEASE, {"ids": expired, "now": now}).rows)):
         deltas = counts.deltas({counts.at(DeliveryOutcome.TIMEOUT, name): lost})
         script.add(counts.APPEND, {"stream": breaker.policy.stream, "now": now} | deltas)
-    return [aggregate_id for _, aggregate_id, until, _ in leased if until > now]
+    return len(leased) - len(expired.values)
 
 
 def _probe_candidates(breaker: CircuitBreaker, params: dict[str, Any]) -> list[Any]:
@@ -226,11 +252,5 @@ def renew(held: Sequence[Message], now: datetime, term: timedelta = LEASE) -> No
     sql.run(_RENEW, {"now": now, "until": now + term} | _HELD([(one.delivery_pk, one.token) for one in held]))
 
 
-def wake_next(
-    destination: str,
-    aggregate_ids: set[str],
-    now: datetime,
-    run: Callable[[str, Mapping[str, Any]], object] = sql.run,
-) -> None:
-    if ids := [id for id in aggregate_ids if id]:
-        run(_WAKE_NEXT, {"name": destination, "now": now, "aggregate_ids": sql.Array("text", ids)})
+def wake_next(destination: str, aggregate_ids: set[str], now: datetime) -> None:
+    sql.run(_WAKE_THESE, {"name": destination, "now": now, "aggregate_ids": sql.Array("text", list(aggregate_ids))})

@@ -48,13 +48,13 @@ _COLUMNS = """
     ) AS event ON true
 """
 _LOAD = f"{_COLUMNS} WHERE d.id = ANY (%(ids)b::int8[]) ORDER BY d.id"
-# The first that has this token, and as many more as there is room for.
+# The first that has the token, and as many more as there is room for.
 CLAIMED = f"""
     {_COLUMNS} WHERE d.id = ANY (ARRAY(
         SELECT id FROM (
             SELECT id, sum((SELECT octet_length(body) FROM ingest_payload WHERE event_id = own.event_id))
                 OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
-            FROM ingest_delivery AS own WHERE destination = %(name)s AND token = %(token)s
+            FROM ingest_delivery AS own WHERE destination = %(name)s AND token = {{token}}
         ) AS sized WHERE coalesce(before, 0) < %(bytes)s
     )) ORDER BY d.id
 """

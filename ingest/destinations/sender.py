@@ -4,19 +4,21 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
 
 from ingest.db import sql, timers
-from ingest.db.script import Script, scripted
+from ingest.db.script import PlansDropped, Script, scripted
 from ingest.destinations import circuit_breaker, claims, resends, results
 from ingest.destinations.circuit_breaker import CircuitBreaker
 from ingest.destinations.messages import BUDGET_BYTES, BUDGET_SECONDS, Message, Result
 from ingest.destinations.transports.base import Transports
-from ingest.streams import Configuration
-from ingest.values.delivery import LEASE
+from ingest.streams import Configuration, Policy
+from ingest.streams.config.destination import DestinationPolicy
+from ingest.values.delivery import LEASE, DeliveryOutcome
 
 # How often a busy worker looks for other destinations' work.
 _POLL_SECONDS = 0.05
@@ -30,25 +32,26 @@ _GRACE_SECONDS = 8
 # Answers that come this close together are recorded together.
 _GATHER_SECONDS = 0.002
 # The job ends when nothing is in flight or due within this time. The clock starts the next.
-_LINGER = timedelta(milliseconds=500)
+_LINGER_SECONDS = 0.5
 
 _NEXT_WORK = f"""
     SELECT name, CASE
-        WHEN resend_from IS NOT NULL THEN %(now)s
+        WHEN resend_from IS NOT NULL THEN now
         WHEN paused = 'automatic' THEN greatest(probe_at, quiet_until, next_slot)
         ELSE greatest(first.due_at, quiet_until, next_slot)
-    END, first.due_at
-    FROM ingest_destination, LATERAL (SELECT {claims.FIRST_DUE} AS due_at OFFSET 0) AS first
+    END, first.due_at, now
+    FROM ingest_destination, LATERAL (SELECT {claims.FIRST_DUE} AS due_at OFFSET 0) AS first,
+         (SELECT coalesce(%(now)s::timestamptz, clock_timestamp()) AS now) AS clock
     WHERE name = ANY (%(names)s) AND paused <> 'operator' AND (first.due_at IS NOT NULL OR resend_from IS NOT NULL)
 """
 
 
 def next_work(names: Iterable[str], now: datetime) -> dict[str, datetime]:
     """When each of these destinations next has something to send."""
-    return {name: at for name, at, _ in _poll(names, now)}
+    return {name: at for name, at, *_ in _poll(names, now)}
 
 
-def _poll(names: Iterable[str], now: datetime) -> list[Any]:
+def _poll(names: Iterable[str], now: datetime | None = None) -> list[Any]:
     return sql.run(_NEXT_WORK, {"names": names, "now": now}) if (names := list(names)) else []
 
 
@@ -59,25 +62,16 @@ def exchange(
     claim: bool = True,
     cursor: claims.Cursor | None = None,
 ) -> list[Message]:
-    """One commit both records results and claims what they have made room for.
-
-    That takes two round trips: one to lock and read, and one to write, load and commit.
-    """
+    """One commit both records results and claims what they have made room for."""
     destination, cursor = configuration.destinations[name], cursor or claims.Cursor()
     policy, began = configuration.streams[destination.stream], time.monotonic()
     claimed: list[Message] = []
     for look_ahead in _LOOKS_AHEAD:
-        with scripted() as script:
-            locked, answered = circuit_breaker.lock(script, destination), results.lock(script, answers)
-            leases = claims.leases(script, name, cursor)
-            breaker = CircuitBreaker(script, destination, locked)
-            recorded = results.record(breaker, answers, answered)
-            leased = [lease for lease in leases.rows if lease[0] not in recorded]
-            made = claims.claim(breaker, policy, leased, cursor, look_ahead) if claim else None
-            breaker.save()
+        turn = (destination, policy, answers, cursor, look_ahead)
+        breaker, made = (claim and _without_reading(*turn)) or _after_reading(*turn, claim)
         if made is None:
             break
-        claimed += claims.messages_of(made, configuration.streams, cursor)
+        claimed += claims.messages_of(made, breaker, configuration.streams, cursor)
         is_spent = time.monotonic() - began > BUDGET_SECONDS or sum(len(one.body) for one in claimed) >= BUDGET_BYTES
         if is_spent or not made.stopped_short:
             break
@@ -91,12 +85,49 @@ def exchange(
     return claimed
 
 
+def _without_reading(
+    destination: DestinationPolicy, policy: Policy, answers: list[Result], cursor: claims.Cursor, look_ahead: int
+) -> tuple[CircuitBreaker, claims.Claim] | None:
+    """One round trip, if all is well. Otherwise it changes nothing, and returns None."""
+    if destination.rate or any(answer.outcome != DeliveryOutcome.DELIVERED for answer in answers):
+        return None
+    with suppress(PlansDropped):
+        with scripted(trusts_plans=True) as script:
+            locked = circuit_breaker.lock_if_healthy(script, destination, cursor.token)
+            results.record_successes(script, destination.name, answers)
+            made = claims.claim_due(script, destination, policy, cursor, look_ahead, destination.concurrency)
+        [(now, *_)] = locked.rows
+        if now is not None:
+            return CircuitBreaker(script, destination, locked), made
+    return None
+
+
+def _after_reading(
+    destination: DestinationPolicy,
+    policy: Policy,
+    answers: list[Result],
+    cursor: claims.Cursor,
+    look_ahead: int,
+    claim: bool,
+) -> tuple[CircuitBreaker, claims.Claim | None]:
+    """One round trip to lock and read, and one to write, load and commit."""
+    with scripted() as script:
+        locked, answered = circuit_breaker.lock(script, destination), results.lock(script, answers)
+        leases = claims.leases(script, destination.name, cursor)
+        breaker = CircuitBreaker(script, destination, locked)
+        recorded = results.record(breaker, answers, answered)
+        leased = [lease for lease in leases.rows if lease[0] not in recorded]
+        made = claims.claim(breaker, policy, leased, cursor, look_ahead) if claim else None
+        breaker.save()
+    return breaker, made
+
+
 class Sender:
     def __init__(self, configuration: Configuration, stopping: Callable[[], bool] = lambda: False) -> None:
         self._configuration, self._stopping = configuration, stopping
         self._in_flight: dict[Future[Any], tuple[str, Message]] = {}
         self._renewed = time.monotonic()
-        self._poll_at = 0.0
+        self._poll_at, self._is_busy = 0.0, False
         self._cursors: defaultdict[str, claims.Cursor] = defaultdict(claims.Cursor)
 
     def run(self) -> None:
@@ -114,19 +145,21 @@ class Sender:
     def _step(self) -> bool:
         """False when there is nothing left to wait for."""
         answered = self._collect(min(self._poll_at - time.monotonic(), _POLL_SECONDS))
+        self._is_busy |= bool(answered)
         due: list[str] = []
         if time.monotonic() >= self._poll_at or not (answered or self._in_flight):
-            now, began = timers.now(), time.monotonic()
-            work = {}
-            for name, at, first_due in _poll(self._configuration.destinations, now):
-                work[name], cursor = at, self._cursors[name]
+            began, waits = time.monotonic(), []
+            for name, at, first_due, now in _poll(self._configuration.destinations):
+                cursor = self._cursors[name]
                 cursor.due_at, cursor.id = min(first_due or now, now), 0
-            if not (answered or self._in_flight or any(at < now + _LINGER for at in work.values())):
+                if at <= now:
+                    due.append(name)
+                else:
+                    waits.append((at - now).total_seconds())
+            if not (answered or self._in_flight or due or any(seconds < _LINGER_SECONDS for seconds in waits)):
                 return False
-            due = [name for name, at in work.items() if at <= now]
-            waits = [(at - now).total_seconds() for at in work.values() if at > now]
-            rest = min((time.monotonic() - began) / _POLL_SHARE, _SLOWEST_POLL_SECONDS) if answered else 0
-            self._poll_at = time.monotonic() + min([max(rest, _POLL_SECONDS), *waits])
+            rest = min((time.monotonic() - began) / _POLL_SHARE, _SLOWEST_POLL_SECONDS) if self._is_busy else 0
+            self._poll_at, self._is_busy = time.monotonic() + min([max(rest, _POLL_SECONDS), *waits]), False
         for name in {*answered, *due}:
             leased_until = time.monotonic() + LEASE.total_seconds()
             held = sum(len(message.body) for to, message in self._in_flight.values() if to == name)

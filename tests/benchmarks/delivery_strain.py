@@ -3,8 +3,10 @@
 import contextlib
 import itertools
 import json
+import statistics
 import tempfile
 import time
+import timeit
 
 import psycopg
 
@@ -24,12 +26,14 @@ def distant(scale):
         "many": workload.shuffled(max(1, int(400 * scale))),
         "one": [of_one_aggregate(version + 1) for version in range(max(FIFTHS, int(800 * scale)))],
     }
-    rates = {}
+    rates, measured = {}, []
     with deliveries.receiving() as url:
         for round_trip in (0, ROUND_TRIP_SECONDS):
             with serving(url, round_trip) as service:
+                measured.append(1000 * seconds_to_answer(service.env["DATABASE_URL"]))
                 for name, bodies in backlogs.items():
                     rates[name, round_trip] = overall(drain(service, url, bodies))
+    print("  A round trip takes {1:.2f} ms, and {0:.2f} with no delay.".format(*measured))
     for name in backlogs:
         driving.report(name, rates[name, ROUND_TRIP_SECONDS], {"with no delay": rates[name, 0]}, "deliveries/s")
 
@@ -48,6 +52,12 @@ def snapshot(scale):
             )
     for fifth in itertools.pairwise(marks):
         driving.report(f"to {fifth[1][0]:,}", overall(fifth), {"with no snapshot": usual}, "deliveries/s")
+
+
+def seconds_to_answer(url):
+    """The median for a query that does nothing."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        return statistics.median(timeit.repeat(lambda: connection.execute("SELECT"), number=1, repeat=100))
 
 
 def of_one_aggregate(version):
