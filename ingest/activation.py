@@ -1,13 +1,16 @@
 """Makes the streams file the active policy, which PostgreSQL holds. A process with any other claims nothing."""
 
 import logging
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
 from ingest import audit
 from ingest.completeness.catch_up import periods
+from ingest.db import sql
 from ingest.destinations import outbox
 from ingest.keys import backfill
 from ingest.models import Delivery, Destination, Gap, PolicyChange, Projection, Replay, Stream, upgrades
@@ -23,61 +26,95 @@ from ingest.upgrade import streams
 
 logger = logging.getLogger(__name__)
 
+# Each stream's policy as the database keeps it.
+_Dumps = Mapping[str, dict[str, Any]]
+
 
 @transaction.atomic
 def activate() -> None:
+    """Its statements grow in number only with what has changed."""
+    sql.lock("activation")  # so no other adds a row between these reads and writes
     rollbacks.check()  # from now on, a copy of this database can be told from it
     upgrades.upgraded_streams.cache_clear()
     upgrades.load_default_epochs()
     cleanup.outdate_other_code()
-    new_streams = set()
-    for name, policy in sorted(configuration().streams.items()):
-        active = {"policy": policy.model_dump(mode="json"), "digest": policy.digest, "activated_at": timezone.now()}
-        # A receiver may hold the revisions of an earlier stream of this name.
-        floor = max(revisions.floor_of_new_stream(), _removed_up_to(name))
-        first = {
-            "read_under": policy.reading_digest,
-            "order": policy.order,
-            "revision_floor": floor,
-        }
-        stream, is_new = Stream.objects.get_or_create(name=name, defaults=active | first)
-        if is_new:
-            new_streams.add(name)
-        if upgrade := Upgrade.objects.filter(stream=name).first():
-            stream = streams.carry_forward(upgrade, policy)
-        if stream.digest != policy.digest:
-            locks.keep_replays_still(name)
-            _change(locks.keep_workers_out(name), policy)
-        if (stream.digest, stream.policy) != (policy.digest, active["policy"]):
-            Stream.objects.filter(name=name).update(**active)
-        _note_change(policy)
-    known = Stream.objects.filter(name__in=configuration().streams)
-    for stream in known.filter(is_removed=True).order_by("name").select_for_update():
-        _removed_up_to(stream.name)  # a removal may have begun before the lock
-    known.filter(is_removed=True).update(is_removed=False)
-    Stream.objects.exclude(pk__in=known).filter(is_removed=False).update(is_removed=True)
-    for _, destination in sorted(configuration().destinations.items()):
-        _activate_destination(destination)
-    absent = Destination.objects.exclude(name__in=configuration().destinations)
-    absent.filter(removed_at=None).update(removed_at=timezone.now())
-    periods.activate(configuration().streams.values())
+    policies = dict(sorted(configuration().streams.items()))
+    dumps = {name: policy.model_dump(mode="json") for name, policy in policies.items()}
+    stored = Stream.objects.in_bulk()
+    removed_up_to = _removed_up_to(policies)
+    new = {name: policy for name, policy in policies.items() if name not in stored}
+    if new:
+        _add_streams(new.values(), dumps, removed_up_to)
+    if kept := [name for name in policies if name in stored]:
+        upgraded = Upgrade.objects.in_bulk()
+        for name in kept:
+            stream = streams.carry_forward(upgraded[name], policies[name]) if name in upgraded else stored[name]
+            _activate_stream(stream, policies[name], dumps[name])
+    _note_changes(policies, dumps)
+    _mark_removed(stored.values(), policies)
+    _activate_destinations(configuration().destinations)
+    periods.activate(policies.values())
     # Last, since an erasure or `keep_for` may wait for these rows while it holds a stream's or a destination's.
-    backfill.activate(configuration().streams.values(), new_streams)
+    backfill.activate(policies.values(), set(new))
 
 
-def _removed_up_to(name: str) -> int:
-    """The highest revision of a removed stream of this name."""
-    if (removal := StreamRemoval.objects.filter(stream=name).first()) is None:
-        return 0
-    if removal.finished_at is None:
+def _add_streams(policies: Iterable[Policy], dumps: _Dumps, removed_up_to: Mapping[str, int]) -> None:
+    # A receiver may hold the revisions of an earlier stream of the same name.
+    floor = revisions.floor_of_new_stream()
+    Stream.objects.bulk_create(
+        Stream(
+            name=policy.name,
+            policy=dumps[policy.name],
+            digest=policy.digest,
+            activated_at=timezone.now(),
+            read_under=policy.reading_digest,
+            order=policy.order,
+            revision_floor=max(floor, removed_up_to.get(policy.name, 0)),
+        )
+        for policy in policies
+    )
+
+
+def _activate_stream(stream: Stream, policy: Policy, dump: dict[str, Any]) -> None:
+    if stream.digest != policy.digest:
+        locks.keep_replays_still(stream.name)
+        _change(locks.keep_workers_out(stream.name), policy)
+    if (stream.digest, stream.policy) != (policy.digest, dump):
+        Stream.objects.filter(name=stream.name).update(policy=dump, digest=policy.digest, activated_at=timezone.now())
+
+
+def _mark_removed(stored: Collection[Stream], named: Collection[str]) -> None:
+    if back := [stream.name for stream in stored if stream.is_removed and stream.name in named]:
+        Stream.objects.filter(name__in=back).update(is_removed=False)
+        _removed_up_to(back)  # only now, since a removal may have begun before these rows were locked
+    if gone := [stream.name for stream in stored if not stream.is_removed and stream.name not in named]:
+        Stream.objects.filter(name__in=gone).update(is_removed=True)
+
+
+def _removed_up_to(names: Collection[str]) -> dict[str, int]:
+    """The highest revision of each removed stream that had one of these names."""
+    removals = StreamRemoval.objects.filter(stream__in=list(names)).order_by("stream")
+    if name := next((removal.stream for removal in removals if removal.finished_at is None), None):
         raise ConfigError(f"[streams.{name}]: its rows are partly deleted. Run `remove_stream {name}` to finish that.")
-    return removal.revision_floor
+    return {removal.stream: removal.revision_floor for removal in removals}
 
 
-def _activate_destination(destination: DestinationPolicy) -> None:
+def _activate_destinations(destinations: Mapping[str, DestinationPolicy]) -> None:
+    rows = {row.name: row for row in Destination.objects.order_by("name").select_for_update()}
+    for name in sorted(rows.keys() & destinations.keys()):
+        _activate_destination(rows[name], destinations[name])
+    Destination.objects.bulk_create(
+        Destination(name=name, stream=new.stream, policy=new.stored, digest=new.digest)
+        for name, new in destinations.items()
+        if name not in rows
+    )
+    if gone := [name for name, row in rows.items() if not row.removed_at and name not in destinations]:
+        Destination.objects.filter(name__in=gone).update(removed_at=timezone.now())
+
+
+def _activate_destination(row: Destination, destination: DestinationPolicy) -> None:
     name, stream = destination.name, destination.stream
     active = {"stream": stream, "policy": destination.stored, "digest": destination.digest}
-    row, _ = Destination.objects.select_for_update().get_or_create(name=name, defaults=active)
     if row.stream != stream and Delivery.objects.filter(destination=name, state__in=outbox.UNFINISHED).exists():
         raise ConfigError(
             f"[destinations.{name}] stream: it still has unfinished deliveries of {row.stream}. "
@@ -90,7 +127,8 @@ def _activate_destination(destination: DestinationPolicy) -> None:
         resends = destination.send == "state" and configuration().streams[stream].mode != "observe"
         active |= {"removed_at": None, "resend_from": "" if resends else None}
         _tell_of_return(destination, row.removed_at, resends)
-    Destination.objects.filter(name=name).update(**active)
+    if any(getattr(row, key) != value for key, value in active.items()):
+        Destination.objects.filter(name=name).update(**active)
 
 
 def _tell_of_return(destination: DestinationPolicy, since: datetime, resends: bool) -> None:
@@ -119,9 +157,14 @@ def _change(stream: Stream, policy: Policy) -> None:
     wake.on_commit()
 
 
-def _note_change(policy: Policy) -> None:
-    destinations = {one.name: one.stored for one in policy.destinations}
-    whole = policy.model_dump(mode="json") | {"destinations": destinations}
-    last = PolicyChange.objects.filter(stream=policy.name).order_by("pk").last()
-    if last is None or last.policy != whole:
-        PolicyChange.objects.create(stream=policy.name, policy=whole, at=timezone.now())
+def _note_changes(policies: Mapping[str, Policy], dumps: _Dumps) -> None:
+    last = dict(PolicyChange.objects.order_by("stream", "-pk").distinct("stream").values_list("stream", "policy"))
+    wholes = {
+        name: dumps[name] | {"destinations": {one.name: one.stored for one in policy.destinations}}
+        for name, policy in policies.items()
+    }
+    PolicyChange.objects.bulk_create(
+        PolicyChange(stream=name, policy=whole, at=timezone.now())
+        for name, whole in wholes.items()
+        if last.get(name) != whole
+    )

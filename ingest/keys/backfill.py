@@ -43,15 +43,19 @@ _NEWEST = """
 def activate(policies: Iterable[Policy], new_streams: set[str]) -> None:
     """Begin a pass for each stream whose keys have changed. An unfinished one starts again."""
     active = dict(KeyBackfill.objects.values_list("stream", "digest"))
+    passes = []
     for policy in policies:
         if (before := active.get(policy.name)) == policy.keys_digest:
             continue
-        is_empty = policy.name in new_streams and not Event.objects.filter(stream=policy.name).exists()
-        is_covered = is_empty or not (before or policy.keys_digest)
-        start = {"due_at": None if is_covered else timezone.now(), "waits_for": None, "below": None}
-        KeyBackfill.objects.update_or_create(stream=policy.name, defaults={"digest": policy.keys_digest, **start})
+        is_covered = not (before or policy.keys_digest) or (
+            policy.name in new_streams and not Event.objects.filter(stream=policy.name).exists()
+        )
+        due_at = None if is_covered else timezone.now()
+        passes.append(KeyBackfill(stream=policy.name, digest=policy.keys_digest, due_at=due_at))
         if not is_covered:
             wake.on_commit(wake.OPERATE)
+    afresh = ["digest", "due_at", "waits_for", "below"]
+    KeyBackfill.objects.bulk_create(passes, update_conflicts=True, unique_fields=["stream"], update_fields=afresh)
 
 
 def _due() -> list[tuple[datetime, str]]:

@@ -47,7 +47,7 @@ def why_other_code(replay: Replay, policy: Policy) -> str:
     return "The code changed after it began, or not every process has been restarted with the same code."
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def outdate_other_code() -> None:
     """For a process that has just loaded its code. A replay that is done has no further step that would notice."""
     code.take_snapshots()
