@@ -22,7 +22,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from consoleapp.serve.address import BACKLOG
-from consoleapp.serve.exchange import Exchange
+from ingest.sources.http.exchange import Exchange
 from ingest.values import safe_errors
 
 logger = logging.getLogger("consoleapp.serve.web")
@@ -59,7 +59,7 @@ class MalformedRequests(logging.Handler):
 
 
 class WebServer:
-    def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
+    def __init__(self, application: Callable[[Exchange], Awaitable[None]]) -> None:
         self._application = application
         self._is_draining = False
         self._active_requests = 0
@@ -89,7 +89,7 @@ class WebServer:
         exchange = Exchange(request, is_last=lambda: self._is_draining)
         self._active_requests += 1
         try:
-            await self._application(exchange.scope, exchange.receive, exchange.send)
+            await self._application(exchange)
         except ConnectionError:
             raise  # the client has gone
         except Exception as error:
@@ -107,7 +107,7 @@ async def _wait_while(condition: Callable[[], Any], seconds: float) -> None:
         await asyncio.sleep(0.01)
 
 
-async def _run(application: Callable[..., Awaitable[None]], listener: socket.socket, loaded_pipe: int) -> None:
+async def _run(application: Callable[[Exchange], Awaitable[None]], listener: socket.socket, loaded_pipe: int) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
     loop.add_signal_handler(signal.SIGTERM, stop.set)
@@ -117,7 +117,7 @@ async def _run(application: Callable[..., Awaitable[None]], listener: socket.soc
 
 
 if __name__ == "__main__":
-    from consoleapp.asgi import application
+    from consoleapp.serve.application import application
     from ingest.streams import configuration
 
     configuration()  # now, so that a first request does not read a secret or a projector that was edited since

@@ -87,15 +87,16 @@ def test_request_that_postgresql_refuses_fails_alone(service):
         assert list(pool.map(lambda name: service.post("plans", event(name, 1)).status, names)) == [500, 200] * 20
 
 
-def test_body_that_stalls_is_given_up_however_much_of_it_came_quickly(monkeypatch):
-    monkeypatch.setattr(uploads, "PATIENCE_SECONDS", 0.01)
-    (parts := asyncio.Queue()).put_nowait({"type": "http.request", "body": bytes(16 << 20), "more_body": True})
-    with uploads.Upload() as upload, pytest.raises(uploads.Incomplete):
-        asyncio.run(asyncio.wait_for(upload.fill(parts.get, 1 << 30), 60))
-
-
 def fill(upload, size):
-    asyncio.run(upload.fill(lambda: asyncio.sleep(0, {"type": "http.request", "body": bytes(size)}), 1 << 30))
+    asyncio.run(upload.fill(lambda deadline: asyncio.sleep(0, (bytes(size), False)), 1 << 30))
+
+
+def test_body_that_outgrows_the_memory_stays_whole():
+    parts = [bytes([number]) * 50_000 for number in range(5)]
+    remaining = iter((part, part is not parts[-1]) for part in parts)
+    with uploads.Upload() as upload:
+        asyncio.run(upload.fill(lambda deadline: asyncio.sleep(0, next(remaining)), 1 << 30))
+        assert (upload.size, upload.file.read()) == (250_000, b"".join(parts))
 
 
 def test_body_that_cannot_be_kept_is_asked_for_again(monkeypatch, tmp_path):

@@ -11,19 +11,19 @@ import pytest
 import uvloop
 from django.http import StreamingHttpResponse
 
-from consoleapp.serve import exchange, web
+from consoleapp.serve import web
 from consoleapp.serve.bridge import Bridge
+from ingest.sources.http import exchange, uploads
 from ingest.sources.http.uploads import Upload
 
 POST = b"POST / HTTP/1.1\r\nHost: localhost\r\n"
 GET = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
-async def echo(scope, receive, send):
+async def echo(request):
     with Upload() as upload:
-        await upload.fill(receive, 1000)
-        await send({"type": "http.response.start", "status": 200, "headers": []})
-        await send({"type": "http.response.body", "body": upload.read()})
+        await upload.fill(request.receive, 1000)
+        await request.respond(200, {}, upload.file.read())
 
 
 def download(parts):
@@ -110,6 +110,21 @@ def test_malformed_requests_of_one_cause_share_a_log_line(caplog):
         ("Duplicate 'User-Agent' header",),
         ("Duplicate 'Content-Type' header",),
     ]
+
+
+def test_body_that_stalls_is_given_up_however_much_of_it_came_quickly(monkeypatch):
+    async def impatient(request):
+        with Upload() as upload, pytest.raises(uploads.Incomplete):
+            await upload.fill(request.receive, 1 << 30)
+        await request.respond(408, {}, b"")
+
+    async def talk():
+        async with connected(impatient) as (reader, writer, _):
+            writer.write(POST + b"Content-Length: 99999999\r\n\r\n" + bytes(16 << 20))
+            return await reader.readline()
+
+    monkeypatch.setattr(uploads, "PATIENCE_SECONDS", 0.2)
+    assert uvloop.run(talk()).split()[1] == b"408"
 
 
 def test_request_under_way_outlasts_the_drain(monkeypatch):

@@ -98,7 +98,7 @@ NOWHERE = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1"}
 def test_when_off_no_tracer_or_exporter_is_imported(env):
     code = """
 import django; django.setup()
-import consoleapp.urls, ingest.worker.worker, ingest.sources.http.asgi, ingest.destinations.transports.http.transport
+import consoleapp.urls, ingest.worker.worker, ingest.sources.http.handler, ingest.destinations.transports.http.transport
 print(spans.tracer(), [name for name in sys.modules if name in ("ingest.tracing.sdk", "opentelemetry.exporter.otlp")])
 """
     assert python(code, DJANGO_SETTINGS_MODULE="consoleapp.settings", **env).stdout == "None []\n"

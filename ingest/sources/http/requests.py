@@ -1,4 +1,4 @@
-"""The steps that answer a request for `/in/<stream>`, for Django's view and the ASGI application alike."""
+"""The steps that answer a request for `/in/<stream>`, for Django's view and Inorder's own web server alike."""
 
 import logging
 from collections.abc import Callable, Mapping

@@ -1,14 +1,14 @@
-"""The ASGI application: intake, and Django's site for everything else."""
+"""What the web server serves: intake, and Django's site for everything else."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable
 from importlib import import_module
-from typing import Any
 
 from django.core.wsgi import get_wsgi_application
 from django.urls import get_resolver
 
 from ingest import processes
+from ingest.sources.http.exchange import Exchange
 from ingest.tracing import spans
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "consoleapp.settings")
@@ -18,9 +18,10 @@ spans.tracer()  # and OpenTelemetry, if it is wanted
 processes.collect_less_often()
 # Their models can be imported only now.
 import_module("ingest.alerts.watchdog").start()
-_intake = import_module("ingest.sources.http.asgi")
+_intake = import_module("ingest.sources.http.handler")
 _site = import_module("consoleapp.serve.bridge").Bridge(_handler)
 
 
-async def application(scope: Mapping[str, Any], receive: Any, send: Any) -> None:
-    await (_intake.application if scope["path"].startswith(_intake.PREFIX) else _site)(scope, receive, send)
+def application(exchange: Exchange) -> Awaitable[None]:
+    handling: Awaitable[None] = (_intake.handle if exchange.path.startswith(_intake.PREFIX) else _site)(exchange)
+    return handling
