@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import filterfalse
 
 from ingest.inbox import dead_on_arrival
 from ingest.inbox.writer import Arrival
@@ -62,8 +63,8 @@ def _headers_of(
     kept = read = _headers_to_keep(policy, headers, single=events == 1)
     # A broker's headers are its producer's own: no proxy has added to them.
     is_http = not is_export and broker.OFFSET not in kept
-    if omitted := [name for name in kept if is_http and not policy.keeps_value_of(name)]:
-        read = {name: value for name, value in kept.items() if policy.keeps_value_of(name)}
+    if is_http and (omitted := dict.fromkeys(filterfalse(policy.stored_headers.keeps_value_of, kept))):
+        read = {name: value for name, value in kept.items() if name not in omitted}
         read[header_rules.OMITTED] = ",".join(omitted)
     return kept, read
 
@@ -119,10 +120,11 @@ def _marks(policy: Policy, headers: Mapping[str, str]) -> bytes:
 
 
 def _headers_to_keep(policy: Policy, headers: Mapping[str, str], single: bool) -> dict[str, str]:
+    keeps, verify = policy.stored_headers.keeps, policy.verify
     return {
         storable_text(name): storable_text(value)
         for name, value in headers.items()
-        if policy.keeps_header(name)
+        if keeps(name)
         and (single or name not in header_rules.EVENT_ID_HEADERS)
-        and not (policy.verify and policy.verify.is_revealed_by(value))
+        and not (verify and verify.is_revealed_by(value))
     }

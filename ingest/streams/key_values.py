@@ -1,7 +1,6 @@
 """Finds the values of a stream's `keys` in an event."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from ingest.streams import broker, conversions, documents
@@ -30,21 +29,24 @@ def find(policy: Policy, document: dict[str, Any], traces: Sequence[TraceContext
     found = [(policy.trace_key, id) for id in {one.trace_id for one in traces}] if traces else []
     for key in policy.indexed_keys.values():
         try:
-            if type(value := key.place.find(document)) is list:
-                found += [(key, text) for text in _identifiers(value)]
-            elif value is not None:
-                found.append((key, conversions.identifier(value)))
+            value = key.place.find(document)
         except Invalid:
             continue
+        if value is not None and value != []:
+            for text in _identifiers(value):
+                found.append((key, text))
     return found
 
 
-def _identifiers(values: list[Any]) -> set[str]:
-    found, left = set(), list(values)
+def _identifiers(value: Any) -> set[str]:
+    """Of one value, or of lists of them."""
+    found, left = set(), [value]
     while left:
         if type(value := left.pop()) is list:
             left += value
-        else:
-            with suppress(Invalid):
-                found.add(conversions.identifier(value))
+            continue
+        try:
+            found.add(conversions.identifier(value))
+        except Invalid:
+            continue
     return found

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Literal, NamedTuple
 
 from ingest.streams import signed_urls
@@ -112,7 +113,7 @@ class TemplateSignature(Signature):
 
     def _parts(self, headers: Mapping[str, str], name: str, prefix: str) -> list[str]:
         listed = _required(headers, name).replace(self.separator, ",")
-        return re.findall(rf"(?<![^\s,;]){re.escape(prefix)}([^\s,;]+)", listed)
+        return _after(prefix).findall(listed)
 
     def _texts(self, headers: Mapping[str, str], timestamp: str, body: bytes) -> Iterator[bytes]:
         values, urls = {"{timestamp}": timestamp.encode(), "{body}": body}, [""]
@@ -125,7 +126,7 @@ class TemplateSignature(Signature):
             values["{form}"] = form
         for url in urls:
             values["{url}"] = header_bytes(url)
-            yield b"".join(values.get(part, part.encode()) for part in PLACEHOLDER.split(self.signed))
+            yield b"".join([values.get(part, part.encode()) for part in PLACEHOLDER.split(self.signed)])
 
 
 class BodySignature(TemplateSignature):
@@ -162,6 +163,11 @@ class StandardWebhooks(Signature):
 
     def sign(self, secret: str, text: bytes) -> str:
         return standard_webhooks.sign(standard_webhooks.key_from(secret), text)
+
+
+@cache
+def _after(prefix: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![^\s,;]){re.escape(prefix)}([^\s,;]+)")
 
 
 def _required(headers: Mapping[str, str], name: str) -> str:

@@ -140,11 +140,16 @@ class Verify(WithSecrets):
         """Where the secret or signature comes, if not in Authorization. Its value is never stored."""
         return self.signature.header if self.signature else self.header
 
+    @cached_property
+    def _accepted(self) -> tuple[str, ...]:
+        """The secrets. A request reads them several times, and pydantic is slow to find a private attribute."""
+        return self._secrets
+
     def check_headers(self, headers: Mapping[str, str]) -> Callable[[bytes], None]:
         """Gives the check that remains for the body. Both raise `Unverified`."""
         if signature := self.signature:
             claim = signature.claim(headers)
-            return lambda body: signature.check(claim, body, self._secrets, self.tolerance)
+            return lambda body: signature.check(claim, body, self._accepted, self.tolerance)
         if self.header:
             self._check_token(self.header, headers)
         elif self.scheme != "none":
@@ -154,7 +159,7 @@ class Verify(WithSecrets):
     def _check_token(self, header: str, headers: Mapping[str, str]) -> None:
         if not (given := header_bytes(headers.get(header.lower(), "")).strip()):
             raise Unverified(f"The request has no {header} header.")
-        if not any(hmac.compare_digest(given, secret.encode()) for secret in self._secrets):
+        if not any(hmac.compare_digest(given, secret.encode()) for secret in self._accepted):
             raise Unverified(f"The secret in the {header} header is wrong.")
 
     def _check_authorization(self, headers: Mapping[str, str]) -> None:
@@ -164,7 +169,7 @@ class Verify(WithSecrets):
         if kind.lower() != self.scheme:
             raise Unverified(f"The Authorization header does not start with {self.scheme.title()}.")
         given = header_bytes(credentials).strip()
-        wanted = [secret.encode() for secret in self._secrets]
+        wanted = [secret.encode() for secret in self._accepted]
         if self.scheme == "basic":
             wanted = [base64.b64encode(secret) for secret in wanted]
         if not any(hmac.compare_digest(given, secret) for secret in wanted):
@@ -172,4 +177,4 @@ class Verify(WithSecrets):
 
     def is_revealed_by(self, text: str) -> bool:
         """Very short secrets are passed over: they turn up in any text by chance."""
-        return any(secret == text or (len(secret) >= 12 and secret in text) for secret in self._secrets)
+        return any(secret == text or (len(secret) >= 12 and secret in text) for secret in self._accepted)

@@ -42,7 +42,7 @@ def nanoseconds(value: Any) -> int | None:
     if type(value) in (int, Decimal):
         for bound, scale in _UNITS:
             if 0 <= value < bound:
-                return int(Decimal(value).scaleb(scale, _WIDE))
+                return int(value * 10**scale if type(value) is int else value.scaleb(scale, _WIDE))
     return None
 
 

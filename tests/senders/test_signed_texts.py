@@ -160,7 +160,7 @@ def test_a_secret_in_a_named_header_is_never_stored(inbox, post):
         assert "X-Seal header" in post(stream, BODY, headers).json()["detail"]
     assert post(stream, BODY, {"X-Seal": SECRET, "X-Copy": SECRET}).json()["accepted"] == 1
     assert SECRET not in json.dumps(stream.events.get().payload.headers)
-    assert not stream.policy.keeps_header("x-seal")
+    assert not stream.policy.stored_headers.keeps("x-seal")
 
 
 @pytest.mark.parametrize(

@@ -260,9 +260,6 @@ class Policy(Table):
     def stored_headers(self) -> StoredHeaders:
         return StoredHeaders(self)
 
-    def keeps_header(self, name: str) -> bool:
-        return self.stored_headers.keeps(name)
-
     def keeps_value_of(self, header: str) -> bool:
         return self.stored_headers.keeps_value_of(header)
 

@@ -186,7 +186,9 @@ def guarded(what: str, function: Callable[..., Any], *arguments: Any) -> Any:
 def at(value: Any, *path: str) -> Any:
     """What lies at `path`, or None."""
     for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(name)
     return value
 
 

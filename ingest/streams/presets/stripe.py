@@ -66,9 +66,9 @@ def _aggregate(event: Document) -> str | None:
     if _type(event) == "invoice.upcoming":
         # A preview of an invoice that does not exist yet.
         return None
-    name = _object(event, "object")
+    name = at(entity := _object(event), "object")
     keys = _WITHOUT_ID.get(str(name), ("id",))
-    return joined(*_scope(event, str(name)), name, *(_object(event, key) for key in keys))
+    return joined(*_scope(event, str(name)), name, *[at(entity, key) for key in keys])
 
 
 def _scope(event: Document, name: str) -> Iterator[Any]:
@@ -83,10 +83,10 @@ def _scope(event: Document, name: str) -> Iterator[Any]:
 
 
 def _rank(event: Document) -> tuple[bool, int, bool]:
-    stages = _STAGES.get(str(_object(event, "object")), {})
+    stages = _STAGES.get(str(at(entity := _object(event), "object")), {})
     # A checkout session may be complete before it is paid.
-    is_settled = _object(event, "payment_status") != "unpaid"
-    return not _type(event).endswith(_FIRST), stages.get(str(_object(event, "status")), 0), is_settled
+    is_settled = at(entity, "payment_status") != "unpaid"
+    return not _type(event).endswith(_FIRST), stages.get(str(at(entity, "status")), 0), is_settled
 
 
 def _follows(later: Document, earlier: Document) -> bool:
@@ -108,7 +108,7 @@ def _key(name: str, *other_paths: str) -> Derived:
     paths = [path.split(".") for path in (name, *other_paths)]
 
     def find(event: Document) -> list[Any]:
-        entity = _object(event)
+        entity = at(event["body"], "data", "object")
         found = [value for path in paths if (value := at(entity, *path))]
         if at(entity, "object") == name:
             found.append(entity.get("id"))
@@ -116,7 +116,7 @@ def _key(name: str, *other_paths: str) -> Derived:
             # A thin event.
             found.append(at(event, "body", "related_object", "id"))
         # An expanded object stands in place of its id.
-        return [value.get("id") if isinstance(value, dict) else value for value in found]
+        return found and [value.get("id") if isinstance(value, dict) else value for value in found]
 
     reads = [f"body.data.object.{path}" for path in (name, *other_paths, "object", "id")]
     reads += ["body.related_object.type", "body.related_object.id"]
