@@ -199,17 +199,14 @@ def write(claims: Sequence[Claim], now: datetime) -> list[tuple[Claim, bytes]] |
         rows |= _key_params(arrivals)
     # Events of one request share their headers.
     headers = {sent: to_stored(sent) for sent in {one.headers for one in arrivals}}
-    params = (
-        entries.params(policy, now)
-        | index.params(policies)
-        | {
-            "bodies": sql.Array("bytea", [b"" if one.is_erased else one.body for one in arrivals]),
-            "headers": sql.Array("json", [b"{}" if one.is_erased else headers[one.headers] for one in arrivals]),
-            "reading_digests": sql.Array("int8", [one.reading_digest for one in policies]),
-            "source": arrivals[0].source,
-            "came": arrivals[0].came.value,
-        }
-    )
+    params = entries.params(policy, now) | index.params(policies)
+    params |= {
+        "bodies": sql.Array("bytea", [b"" if one.is_erased else one.body for one in arrivals]),
+        "headers": sql.Array("json", [b"{}" if one.is_erased else headers[one.headers] for one in arrivals]),
+        "reading_digests": sql.Array("int8", [one.reading_digest for one in policies]),
+        "source": arrivals[0].source,
+        "came": arrivals[0].came.value,
+    }
     unset = (name for name in ("forgotten", "period", "counts_uses") if not params[name])
     statement = _statement(policy.keeps_originals, has_keys, *unset)
     if not (met := sql.run(statement, params | rows, keep_plan=True)):
