@@ -72,7 +72,7 @@ class Extension(Note):
 def list_gaps(request: HttpRequest, query: Query[GapQuery]) -> dict[str, Any]:
     """Open and timed-out gaps. With `held`, the aggregates that miss nothing and wait behind their `holder`."""
     is_held = Q(state=GapState.HELD)
-    rows = gaps.unclosed().filter(is_held if query.held else ~is_held)
+    rows = gaps.unclosed().filter(is_held if query.held else ~is_held, id__gt=0)
     rows = rows.filter(**given(stream=query.stream, aggregate_id=query.aggregate_id))
     return query.of(rows, partial(_present, request))
 

@@ -4,7 +4,8 @@ Workers share one sweep over the aggregates in the order of their ids. A hot agg
 one batch in each sweep, so it cannot starve the others, and an aggregate's events come together.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -12,9 +13,12 @@ from typing import NamedTuple
 from ingest.db import skip_scan, sql
 from ingest.streams import Policy
 from ingest.values import exact_json
+from ingest.values.lifecycle import Trigger
 
 MAX_EVENTS = 2000
 MAX_BYTES = 16 << 20
+# A batch this small costs little more than its statements.
+FEW_TASKS = 20
 _SHORT_PAGE = 50
 # What a lease allows beyond one projector call.
 LEASE_MARGIN = timedelta(seconds=15)
@@ -24,25 +28,31 @@ _BUSY = skip_scan.streams("ingest_task", "aggregate_id, id + 0")
 _WITH_WORK = f"SELECT name, policy_digest FROM ingest_stream WHERE name = ANY (ARRAY({_BUSY})) AND {_IS_APPLYING}"
 _LOCK = f"""
     -- A lease that is lost with the server is lost with its worker's connection, so it need not wait for the disk.
-    SELECT generation, swept_to, sweep_began_at, clock_timestamp(), revision_floor,
+    SELECT name, policy_digest, generation, swept_to, sweep_began_at, clock_timestamp(), revision_floor,
            set_config('synchronous_commit', 'off', true)
-    FROM ingest_stream WHERE name = %(stream)s AND policy_digest = %(digest)s AND {_IS_APPLYING} FOR UPDATE
+    FROM ingest_stream WHERE name = ANY (%(streams)b::text[]) AND {_IS_APPLYING} FOR UPDATE
 """
-_LEASED = "SELECT aggregate_ids FROM ingest_lease WHERE stream = %(stream)s"
-_TASKS = """
-    SELECT id, aggregate_id, event_id, trigger, size, batch_limit, read_under FROM ingest_task
+_LEASED = "SELECT stream, aggregate_ids FROM ingest_lease WHERE stream = ANY (%(streams)b::text[])"
+_TASK = "id, aggregate_id, event_id, trigger, size, batch_limit, read_under"
+_FIRST_TASKS = f"""
+    SELECT name, task.* FROM unnest(%(streams)b::text[]) AS name, LATERAL (
+        SELECT {_TASK} FROM ingest_task WHERE stream = name ORDER BY aggregate_id, id + 0 LIMIT {FEW_TASKS + 1}
+    ) AS task
+"""
+_TASKS = f"""
+    SELECT {_TASK} FROM ingest_task
     -- Tasks that came after a sweep began wait for the next, or rising ids could keep it from ever ending.
     WHERE stream = %(stream)s AND aggregate_id >= %(start)s AND (queued_at > %(began)s) IS NOT TRUE
-    ORDER BY aggregate_id, id + 0 LIMIT {limit}
+    ORDER BY aggregate_id, id + 0 LIMIT {{limit}}
 """
-_TAKE = """
-    WITH swept AS (
-        UPDATE ingest_stream SET swept_to = %(swept_to)s, sweep_began_at = %(began)s::timestamptz
-        WHERE name = %(stream)s AND (swept_to, sweep_began_at) IS DISTINCT FROM (%(swept_to)s, %(began)s::timestamptz)
-    )
+_LEASES = sql.Rows("lease", "stream text, aggregates json, tasks json, batch_limit int4, seconds float8")
+_LEASE = f"""
     INSERT INTO ingest_lease (stream, aggregate_ids, task_ids, batch_limit, backend_pid, expires_at)
-    VALUES (%(stream)s, %(aggregates)s::jsonb, %(tasks)s::jsonb, %(limit)s, pg_backend_pid(), now() + %(term)s)
-    RETURNING id
+    SELECT stream, aggregates::jsonb, tasks::jsonb, batch_limit, pg_backend_pid(), now() + seconds * interval '1 s'
+    FROM {_LEASES} RETURNING stream, id
+"""
+_SWEPT = """
+    UPDATE ingest_stream SET swept_to = %(swept_to)s, sweep_began_at = %(began)s::timestamptz WHERE name = %(stream)s
 """
 
 
@@ -96,7 +106,7 @@ def streams_with_work(policies: Collection[Policy]) -> list[str]:
 
 @sql.brief()
 def claim(policy: Policy) -> Batch | None:
-    if (sweep := _lock(policy)) is None:
+    if (sweep := _lock([policy]).get(policy.name)) is None:
         return None
     batch, began = Batch(policy, sweep.generation, revision_floor=sweep.revision_floor), sweep.began
     if began:
@@ -104,40 +114,80 @@ def claim(policy: Policy) -> Batch | None:
     if not batch.is_full:
         began = sweep.now
         batch.fill(_sweep(policy.name, "", None, sweep.leased | {task.aggregate_id for task in batch.tasks}))
-    return _take(batch, _after(batch.tasks[-1].aggregate_id), began) if batch.is_full else _take(batch, "", None)
+    place = (_after(batch.tasks[-1].aggregate_id), began) if batch.is_full else ("", None)
+    if batch.tasks and place != (sweep.swept_to, sweep.began):
+        sql.run(_SWEPT, {"stream": policy.name, "swept_to": place[0], "began": place[1]})
+    return batch if _lease([batch]) else None
+
+
+@sql.brief()
+def claim_together(policies: Sequence[Policy]) -> tuple[list[Batch], list[Policy]]:
+    """The batches of the streams that have only a few new events, and the streams that need a turn of their own.
+
+    A stream that is locked is left out, since waiting for it would hold up the others.
+    """
+    sweeps, queued = _lock(policies, "SKIP LOCKED"), defaultdict(list)
+    for stream, *task in sql.run(_FIRST_TASKS, {"streams": sql.Array("text", list(sweeps))}):
+        queued[stream].append(Task._make(task))
+    batches, others, count, size = [], [], 0, 0
+    for policy in policies:
+        if not (tasks := queued.get(policy.name)):
+            continue
+        sweep = sweeps[policy.name]
+        batch = Batch(policy, sweep.generation, revision_floor=sweep.revision_floor)
+        batch.fill(task for task in tasks if task.aggregate_id not in sweep.leased)
+        if _are_few_and_new(tasks) and count + len(batch.tasks) <= MAX_EVENTS and size + batch.size <= MAX_BYTES:
+            batches.append(batch)
+            count, size = count + len(batch.tasks), size + batch.size
+        else:
+            others.append(policy)
+    # In the order in which operators lock streams.
+    return _lease(sorted(batches, key=lambda batch: batch.policy.name)), others
+
+
+def _are_few_and_new(tasks: list[Task]) -> bool:
+    """An operator's task can mean a long rebuild, and one with a limit was in a batch that failed."""
+    return len(tasks) <= FEW_TASKS and all(task.trigger == Trigger.FIRST and not task.batch_limit for task in tasks)
 
 
 @sql.brief()
 def claim_aggregates(policy: Policy, aggregate_ids: set[str]) -> Batch | None:
     """A lease on those that are free, for work that has no tasks."""
-    if (sweep := _lock(policy)) is None:
+    if (sweep := _lock([policy]).get(policy.name)) is None:
         return None
     tasks = [Task(0, id, None, "", 0) for id in aggregate_ids - sweep.leased]
     batch = Batch(policy, sweep.generation, tasks, revision_floor=sweep.revision_floor)
-    return _take(batch, sweep.swept_to, sweep.began)
+    return batch if _lease([batch]) else None
 
 
-def _lock(policy: Policy) -> _Sweep | None:
-    if not (locked := sql.run(_LOCK, {"stream": policy.name, "digest": policy.digest})):
-        return None
-    leased = {aggregate for (aggregates,) in sql.run(_LEASED, {"stream": policy.name}) for aggregate in aggregates}
-    return _Sweep._make([*locked[0][:5], leased])
+def _lock(policies: Sequence[Policy], option: str = "") -> dict[str, _Sweep]:
+    """Only those that are applying, under this process's policy."""
+    digests = {policy.name: policy.digest for policy in policies}
+    params = {"streams": sql.Array("text", list(digests))}
+    locked = sql.run(_LOCK + option, params)
+    sweeps = {name: _Sweep._make([*row[:5], set()]) for name, digest, *row in locked if digest == digests[name]}
+    for stream, aggregate_ids in sql.run(_LEASED, params) if sweeps else ():
+        if stream in sweeps:
+            sweeps[stream].leased.update(aggregate_ids)
+    return sweeps
 
 
-def _take(batch: Batch, swept_to: str, began: datetime | None) -> Batch | None:
-    if not batch.tasks:
-        return None
-    lease = {
-        "stream": batch.policy.name,
-        "swept_to": swept_to,
-        "began": began,
-        "aggregates": exact_json.dumps({task.aggregate_id for task in batch.tasks}).decode(),
-        "tasks": exact_json.dumps([task.id for task in batch.tasks]).decode(),
-        "limit": batch.limit,
-        "term": batch.policy.projector_timeout + LEASE_MARGIN,
-    }
-    [(batch.lease_pk,)] = sql.run(_TAKE, lease)
-    return batch
+def _lease(batches: list[Batch]) -> list[Batch]:
+    """Those that have tasks."""
+    by_stream = {batch.policy.name: batch for batch in batches if batch.tasks}
+    rows = [
+        (
+            stream,
+            exact_json.dumps({task.aggregate_id for task in batch.tasks}),
+            exact_json.dumps([task.id for task in batch.tasks]),
+            batch.limit,
+            (batch.policy.projector_timeout + LEASE_MARGIN).total_seconds(),
+        )
+        for stream, batch in by_stream.items()
+    ]
+    for stream, pk in sql.run(_LEASE, _LEASES(rows)) if rows else ():
+        by_stream[stream].lease_pk = pk
+    return list(by_stream.values())
 
 
 def _sweep(stream: str, start: str, began: datetime | None, taken: set[str]) -> Iterator[Task]:

@@ -3,8 +3,9 @@
 from django.db import transaction
 from django.utils import timezone
 
-from ingest.apply import failed_corrections, loader
+from ingest.apply import failed_corrections
 from ingest.apply.claims import LEASE_MARGIN, Batch
+from ingest.apply.loading import loader
 from ingest.db import sql
 from ingest.models import Task
 from ingest.ordering.decision import charge
@@ -18,7 +19,7 @@ _PARTS = 16
 _BASELINE_FAILED = "The worker failed, died or hung while it folded the history from the new baseline."
 
 _RENEW = "UPDATE ingest_lease SET expires_at = now() + %(term)s WHERE id = %(lease)s RETURNING 1"
-_END = "DELETE FROM ingest_lease WHERE id = %(lease)s RETURNING task_ids, batch_limit"
+_END = "DELETE FROM ingest_lease WHERE id = ANY (%(leases)b::int8[]) RETURNING task_ids, batch_limit"
 _ABANDONED = """
     SELECT id FROM ingest_lease
     WHERE stream = %(stream)s AND (expires_at < now() OR NOT EXISTS (SELECT FROM pg_stat_get_activity(backend_pid)))
@@ -32,9 +33,9 @@ def renew(batch: Batch) -> None:
         raise moves.Overtaken
 
 
-def end(lease_pk: int) -> bool:
+def end(*lease_pks: int) -> bool:
     """False if the lease was taken away, in which case nothing of its batch may be written."""
-    return bool(sql.run(_END, {"lease": lease_pk}))
+    return bool(sql.run(_END, {"leases": sql.Array("int8", lease_pks)}))
 
 
 @transaction.atomic
@@ -46,7 +47,7 @@ def take_back_abandoned(policy: Policy) -> None:
 @transaction.atomic
 def blame(policy: Policy, lease_pk: int, error: str, trace: str = "") -> None:
     """Split a failed batch. Only an event that was already running alone is charged."""
-    for task_ids, batch_limit in sql.run(_END, {"lease": lease_pk}):
+    for task_ids, batch_limit in sql.run(_END, {"leases": sql.Array("int8", [lease_pk])}):
         failed = Task.objects.filter(pk__in=task_ids)
         task = failed.first() if batch_limit == 1 else None
         event = loader.arrival(task.event_id, task.trigger) if task and task.event_id else None

@@ -1,6 +1,7 @@
 """The stored bytes of a batch's events."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from ingest.apply.claims import MAX_BYTES
@@ -27,7 +28,10 @@ class Payloads:
 
     def prefetch(self, events: Iterable[Event]) -> None:
         """Replace what is held with as many of `events` as a batch has room for."""
-        self._loaded, self._page = _fetch_what_fits(events), {}
+        self.hold(_fetch_what_fits(events))
+
+    def hold(self, payloads: dict[int, tuple[bytes, str]]) -> None:
+        self._loaded, self._page = payloads, {}
 
     def prefetch_page(self, events: Iterable[Event]) -> None:
         """A page of one aggregate's history, which must not displace the rest of the batch."""
@@ -63,6 +67,13 @@ class Payloads:
         compared = document if policy.preset_ties and policy.preset_ties.follows else {}
         id = broker.sortable_id(event.id, document["headers"])
         return TieKey(ranks.rank(policy, document), data, ranks.preset_rank(policy, document), compared, id)
+
+
+def prefetch(wanted: Mapping[Payloads, Iterable[Event]]) -> None:
+    """For several streams, which share the statement and the room."""
+    fetched = _fetch_what_fits(chain.from_iterable(wanted.values()))
+    for payloads in wanted:
+        payloads.hold(fetched)
 
 
 def _fetch_what_fits(events: Iterable[Event]) -> dict[int, tuple[bytes, str]]:

@@ -1,4 +1,4 @@
-"""The reads of a batch. Each is one statement whatever the batch's size.
+"""The reads of batches. Each is one statement, whatever their size and however many streams they belong to.
 
 Every look-up is a LATERAL subquery with a LIMIT, which the planner can only run through its index,
 even while the statistics still describe an empty table. Each has an ORDER BY that only the right index can give.
@@ -19,7 +19,7 @@ EVENT = (
     "id, external_id, aggregate_id, epoch, version, type, deleted, fingerprint, size, occurred_at, received_at,"
     " state, reason, failures"
 )
-_OF_AGGREGATE = "stream = %(stream)s AND aggregate_id = wanted.aggregate_id"
+_OF_AGGREGATE = "stream = wanted.stream AND aggregate_id = wanted.aggregate_id"
 # Unreadable events, unclaimed ids and what no rule has looked at are no part of an aggregate's history.
 _IN_HISTORY = "fingerprint IS NOT NULL AND reason NOT IN ('id_conflict', 'unjudged')"
 IS_WAITING = f"""
@@ -31,53 +31,69 @@ EVENTS = f"SELECT {EVENT} FROM ingest_event WHERE id = ANY (%(ids)b::int8[])"
 PENDING_EVENTS = f"SELECT {EVENT} FROM ingest_event_pending WHERE id = ANY (%(ids)b::int8[])"
 
 AGGREGATES = sql.Rows("wanted", "aggregate_id text")
+STARTS = sql.Rows("wanted", "aggregate_id text, epoch int8, version text, length int8")
+PLACES = sql.Rows("wanted", "stream text, aggregate_id text")
+GENERATIONS = sql.Rows("wanted", "stream text, aggregate_id text, generation int8, with_state bool")
+DEADLINES = sql.Rows("wanted", "stream text, aggregate_id text, overdue timestamptz")
+POSITIONS = sql.Rows("wanted", "stream text, aggregate_id text, epoch int8, version text, holder int8")
+RANGES = sql.Rows("wanted", "stream text, aggregate_id text, epoch int8, version text, length int8")
+_WHOSE = "wanted.stream, wanted.aggregate_id"
+
+
+def _any(table: str, where: str = "true", order: str = "aggregate_id") -> str:
+    """Most streams have no such row, and then a statement that starts with this costs one look-up for each."""
+    rows = f"SELECT true FROM {table} WHERE stream = ANY (%(streams)b::text[]) AND {where}"
+    return f"({rows} ORDER BY stream, {order} LIMIT 1)"
+
+
 # NULL once the states before it have used up the room.
 STATE_THAT_FITS = (
     "CASE WHEN sum(state_size) OVER (ROWS UNBOUNDED PRECEDING) - state_size < %(room)s THEN state::text END"
 )
 PROJECTIONS = f"""
-    SELECT wanted.aggregate_id, start.*, found.epoch, found.version, revision,
-           CASE WHEN %(with_state)s THEN {STATE_THAT_FITS} ELSE '' END,
-           found.deleted, event_id, void, tied, occurred_at
-    FROM {AGGREGATES} JOIN LATERAL (
-        SELECT * FROM ingest_projection WHERE {_OF_AGGREGATE} AND generation = %(generation)s LIMIT 1
+    SELECT {_WHOSE}, start.*, found.epoch, found.version, revision,
+           CASE WHEN with_state THEN {STATE_THAT_FITS} ELSE '' END, found.deleted, event_id, void, tied, occurred_at
+    FROM {GENERATIONS} JOIN LATERAL (
+        SELECT epoch, version, revision, state, state_size * with_state::int AS state_size, deleted, event_id, void,
+            tied, occurred_at
+        FROM ingest_projection WHERE {_OF_AGGREGATE} AND generation = wanted.generation LIMIT 1
     ) AS found ON true
     LEFT JOIN LATERAL (
         SELECT epoch, version, deleted, pruned FROM ingest_baseline
-        WHERE {_OF_AGGREGATE}
-          AND (SELECT true FROM ingest_baseline WHERE stream = %(stream)s ORDER BY aggregate_id LIMIT 1)
-        LIMIT 1
+        WHERE {_OF_AGGREGATE} AND {_any("ingest_baseline")} LIMIT 1
     ) AS start ON true
 """
+_ERASURE = f"SELECT true FROM ingest_erasure WHERE {_OF_AGGREGATE} LIMIT 1"
+ERASED = f"SELECT {_WHOSE} FROM {PLACES} WHERE {_any('ingest_erasure')} AND ({_ERASURE})"
+RESETS = f"""
+    SELECT {_WHOSE}, found.* FROM {PLACES}, LATERAL (
+        SELECT epoch, boundary FROM ingest_operatordecision WHERE {_OF_AGGREGATE} AND kind = 'reset' OFFSET 0
+    ) AS found
+    WHERE {_any("ingest_operatordecision", "kind = 'reset'")}
+"""
 _HOLDING = "state IN ('dead', 'parked') AND reason IN ('version_conflict', 'version_reset', 'unjudged')"
-_ANY_HOLDING = (
-    f"SELECT true FROM ingest_event WHERE stream = %(stream)s AND {_HOLDING} ORDER BY aggregate_id, reason LIMIT 1"
-)
 HOLDS = f"""
-    SELECT wanted.aggregate_id, kind, found.id
-    FROM {AGGREGATES}, unnest(ARRAY['version_conflict', 'version_reset', 'unjudged']) AS kind, LATERAL (
+    SELECT {_WHOSE}, kind, found.id
+    FROM {PLACES}, unnest(ARRAY['version_conflict', 'version_reset', 'unjudged']) AS kind, LATERAL (
         SELECT id FROM ingest_event WHERE {_OF_AGGREGATE} AND {_HOLDING} AND reason = kind AND NOT passed
         ORDER BY aggregate_id, reason LIMIT 1
     ) AS found
-    WHERE ({_ANY_HOLDING})
+    WHERE {_any("ingest_event", _HOLDING, "aggregate_id, reason")}
 """
+_OPEN_GAP = f"ingest_gap AS gap WHERE {_OF_AGGREGATE} AND closed_at IS NULL AND NOT of_head LIMIT 1"
 GAPS = f"""
-    SELECT wanted.aggregate_id, pending.epoch, pending.version, gap.* FROM {AGGREGATES}
-    JOIN LATERAL (
-        SELECT id, state, epoch, first, last, holder_id, {fetch_holds.CLOCK} FROM ingest_gap AS gap
-        WHERE {_OF_AGGREGATE} AND closed_at IS NULL AND NOT of_head LIMIT 1
-    ) AS gap ON true
+    SELECT {_WHOSE}, pending.epoch, pending.version, gap.* FROM {DEADLINES}
+    JOIN LATERAL (SELECT id, state, epoch, first, last, holder_id, {fetch_holds.CLOCK} FROM {_OPEN_GAP}) AS gap ON true
     LEFT JOIN LATERAL (
         SELECT epoch, version FROM ingest_event_pending
-        WHERE (gap.state = 'timed_out' OR gap.clock_started_at <= %(overdue)s) AND {_OF_AGGREGATE}
+        WHERE (gap.state = 'timed_out' OR gap.clock_started_at <= wanted.overdue) AND {_OF_AGGREGATE}
           AND (epoch, version) >= (gap.epoch, gap.first) AND id <> ALL (%(arrivals)b::int8[])
         ORDER BY epoch, version LIMIT 1
     ) AS pending ON true
 """
 
-POSITIONS = sql.Rows("wanted", "aggregate_id text, epoch int8, version text, holder int8")
 SAME_VERSION = f"""
-    SELECT found.* FROM {POSITIONS}, LATERAL (
+    SELECT wanted.stream, found.* FROM {POSITIONS}, LATERAL (
         SELECT * FROM (
             SELECT {EVENT} FROM ingest_event
             WHERE {_OF_AGGREGATE} AND epoch = wanted.epoch AND version BETWEEN wanted.version AND wanted.version
@@ -89,37 +105,41 @@ SAME_VERSION = f"""
         LIMIT {MOST_COMPARED}
     ) AS found
 """
-
-STARTS = sql.Rows("wanted", "aggregate_id text, epoch int8, version text, length int8")
 _DECIDED_FROM = f"""
     SELECT true FROM ingest_event
     WHERE {_OF_AGGREGATE} AND (epoch, version) >= (wanted.epoch, wanted.version) AND state <> 'pending'
     ORDER BY epoch, version LIMIT 1
 """
-NOTHING_DECIDED_FROM = f"SELECT wanted.aggregate_id FROM {STARTS} WHERE ({_DECIDED_FROM}) IS NULL"
-# An aggregate with a decision, a gap, an event that waits or is dead, or a decided event from this position on.
-ANY_IRREGULAR = f"""
-    SELECT true FROM {STARTS} WHERE coalesce(
+NOTHING_DECIDED_FROM = f"SELECT {_WHOSE} FROM {RANGES} WHERE ({_DECIDED_FROM}) IS NULL"
+# Aggregates with a decision, a gap, an event that waits or is dead, a decided event from here on, or an erasure.
+IRREGULAR = f"""
+    SELECT wanted.stream FROM {RANGES} WHERE coalesce(
         (SELECT true FROM ingest_operatordecision WHERE {_OF_AGGREGATE} ORDER BY epoch, last LIMIT 1),
-        (SELECT true FROM ingest_gap WHERE {_OF_AGGREGATE} AND closed_at IS NULL AND NOT of_head LIMIT 1),
+        (SELECT true FROM {_OPEN_GAP}),
         (
             SELECT true FROM ingest_event WHERE {_OF_AGGREGATE} AND state IN ('retrying', 'parked', 'dead')
             ORDER BY epoch, version LIMIT 1
         ),
-        ({_DECIDED_FROM})
-    ) LIMIT 1
+        ({_DECIDED_FROM}),
+        ({_ERASURE})
+    )
 """
 PARKED = f"""
-    SELECT found.* FROM {STARTS}, LATERAL (
+    SELECT wanted.stream, found.* FROM {RANGES}, LATERAL (
         SELECT {EVENT} FROM ingest_event
         WHERE {_OF_AGGREGATE} AND (epoch, version) > (wanted.epoch, wanted.version) AND {IS_WAITING}
         ORDER BY epoch, version FETCH FIRST (wanted.length) ROWS WITH TIES
     ) AS found
 """
+_DECISIONS = f"SELECT id, kind, epoch, first, last, event_id FROM ingest_operatordecision WHERE {_OF_AGGREGATE}"
 DECISIONS_AHEAD = f"""
-    SELECT wanted.aggregate_id, found.* FROM {STARTS}, LATERAL (
-        SELECT id, kind, epoch, first, last, event_id FROM ingest_operatordecision
-        WHERE {_OF_AGGREGATE} AND (epoch, last) > (wanted.epoch, wanted.version) AND kind <> 'reset' OFFSET 0
+    SELECT {_WHOSE}, found.* FROM {RANGES}, LATERAL (
+        {_DECISIONS} AND (epoch, last) > (wanted.epoch, wanted.version) AND kind <> 'reset' OFFSET 0
+    ) AS found
+"""
+DECISIONS_AT = f"""
+    SELECT {_WHOSE}, found.* FROM {POSITIONS}, LATERAL (
+        {_DECISIONS} AND epoch = wanted.epoch AND last = wanted.version AND kind <> 'give_up' OFFSET 0
     ) AS found
 """
 # At each position, and the aggregate's highest. After a change of `version_type`, older ones cannot be compared.
@@ -128,19 +148,13 @@ _REMOVED = f"""
     WHERE {_OF_AGGREGATE} AND left(version, 1) = left(wanted.version, 1)
 """
 REMOVED = f"""
-    SELECT DISTINCT wanted.aggregate_id, found.* FROM {POSITIONS}, LATERAL (
+    SELECT DISTINCT {_WHOSE}, found.* FROM {POSITIONS}, LATERAL (
         ({_REMOVED} AND epoch = wanted.epoch AND version = wanted.version LIMIT 1)
         UNION ALL ({_REMOVED} ORDER BY epoch DESC, version DESC LIMIT 1)
     ) AS found
-    WHERE (SELECT true FROM ingest_removedevent WHERE stream = %(stream)s ORDER BY aggregate_id LIMIT 1)
+    WHERE {_any("ingest_removedevent")}
 """
 
-DECISIONS_AT = f"""
-    SELECT wanted.aggregate_id, found.* FROM {POSITIONS}, LATERAL (
-        SELECT id, kind, epoch, first, last, event_id FROM ingest_operatordecision
-        WHERE {_OF_AGGREGATE} AND epoch = wanted.epoch AND last = wanted.version AND kind <> 'give_up' OFFSET 0
-    ) AS found
-"""
 _HISTORY = f"""
     SELECT {EVENT} FROM ingest_event_done WHERE stream = %(stream)s AND aggregate_id = %(aggregate)s AND {_IN_HISTORY}
 """

@@ -128,27 +128,33 @@ SHARE_SECONDS = 0.1
 _RENEW_EVERY_SECONDS = 3.0
 
 
+class Spent:
+    """What batches that are written together have used so far."""
+
+    def __init__(self) -> None:
+        self.began, self.calls, self.bytes = time.monotonic(), 0, 0
+
+
 class BatchProjector(StreamProjector):
-    def __init__(self, batch: Batch, payloads: Payloads, limit: TimeLimit) -> None:
+    def __init__(self, batch: Batch, payloads: Payloads, limit: TimeLimit, spent: Spent | None = None) -> None:
         super().__init__(batch.policy, payloads, limit)
-        self._batch = batch
-        self._calls = self._bytes = 0
-        self._began = self._renewed = time.monotonic()
+        self._batch, self._spent = batch, spent or Spent()
+        self._renewed = self._spent.began
         self._shared = len({task.aggregate_id for task in batch.tasks}) > 1
         self._aggregate_began: dict[str, float] = {}
 
     def has_time_for(self, event: Event) -> bool:
-        batch = self._batch
+        batch, spent = self._batch, self._spent
         if batch.limit == 1:
             # A crash will be charged to the task's event, so no other may run.
             return event.pk == batch.tasks[0].event_pk
-        if batch.limit < MAX_EVENTS and self._calls >= batch.limit:
+        if batch.limit < MAX_EVENTS and spent.calls >= batch.limit:
             return False
         now = time.monotonic()
         if self._shared and now - self._aggregate_began.get(event.aggregate_id, now) > SHARE_SECONDS:
             return False
         # Each event's resulting state is kept until the write, for its deliveries.
-        return not self._calls or (now - self._began < BUDGET_SECONDS and self._bytes < 2 * MAX_BYTES)
+        return not spent.calls or (now - spent.began < BUDGET_SECONDS and spent.bytes < 2 * MAX_BYTES)
 
     def project(self, state: bytes | None, event: Event, below: Sequence[Event] = ()) -> bytes:
         now = time.monotonic()
@@ -156,8 +162,8 @@ class BatchProjector(StreamProjector):
         if now - self._renewed > _RENEW_EVERY_SECONDS:
             leases.renew(self._batch)
             self._renewed = now
-        self._calls += 1
+        self._spent.calls += 1
         self._aggregate_began.setdefault(event.aggregate_id, now)
         state = super().project(state, event, below)
-        self._bytes += len(state)
+        self._spent.bytes += len(state)
         return state

@@ -1,10 +1,11 @@
-"""Commits a batch: event states, attempts, projections, gaps, deliveries and tasks together, or none of them."""
+"""Commits batches: event states, attempts, projections, gaps, deliveries and tasks together, or none of them."""
 
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from ingest.apply import failed_corrections, gaps
 from ingest.apply.claims import MAX_EVENTS, Batch
-from ingest.apply.loader import Loaded
+from ingest.apply.loading.loaded import Loaded
 from ingest.db import sql
 from ingest.destinations import outbox
 from ingest.models import Event
@@ -15,17 +16,21 @@ from ingest.streams import Policy
 from ingest.values.lifecycle import UNJUDGED, State, Trigger
 from ingest.values.versions import encode
 
-# No row if the lease was taken away. It also tells whether any of the stream's aggregates is behind a head.
-_END_LEASE = f"DELETE FROM ingest_lease WHERE id = %(lease)s RETURNING ({heads.ANY})"
+# No row for a lease that is gone, or that is being taken away. Each tells whether an aggregate is behind a head.
+_END_LEASES = f"""
+    DELETE FROM ingest_lease AS lease
+    WHERE id = ANY (ARRAY(SELECT id FROM ingest_lease WHERE id = ANY (%(leases)b::int8[]) FOR UPDATE SKIP LOCKED))
+    RETURNING id, ({heads.ANY.format(stream="lease.stream")})
+"""
 _SNAPSHOTS = sql.Rows(
     "snapshot",
-    "aggregate_id text, epoch int8, version text, revision int8, state json, deleted bool, event_id int8,"
-    "void bool, tied bool, occurred_at timestamptz",
+    "stream text, generation int8, aggregate_id text, epoch int8, version text, revision int8, state json,"
+    "deleted bool, event_id int8, void bool, tied bool, occurred_at timestamptz",
 )
+_MAY_LOWER = sql.Rows("may_lower", "stream text, aggregate_id text")
 _PROJECT = f"""
     WITH written AS (
-        INSERT INTO ingest_projection AS old (stream, generation, updated_at, {_SNAPSHOTS.columns})
-        SELECT %(stream)s, %(generation)s, %(now)s, * FROM {_SNAPSHOTS}
+        INSERT INTO ingest_projection AS old (updated_at, {_SNAPSHOTS.columns}) SELECT %(now)s, * FROM {_SNAPSHOTS}
         ON CONFLICT (stream, generation, aggregate_id) DO UPDATE
         SET epoch = excluded.epoch, version = excluded.version, revision = excluded.revision, state = excluded.state,
             deleted = excluded.deleted, event_id = excluded.event_id, void = excluded.void, tied = excluded.tied,
@@ -33,7 +38,7 @@ _PROJECT = f"""
         -- The guard: whatever the code above it believes, this cannot lower a revision, nor a version unless asked to.
         WHERE old.revision < excluded.revision AND (
             old.version IS NULL OR (old.epoch, old.version) <= (excluded.epoch, excluded.version)
-            OR old.aggregate_id = ANY (%(may_lower)b::text[])
+            OR (old.stream, old.aggregate_id) IN (SELECT * FROM {_MAY_LOWER})
         )
         RETURNING 1
     )
@@ -45,11 +50,10 @@ _MARK_TIES = f"""
     WHERE stream = %(stream)s AND generation = %(generation)s AND p.aggregate_id = tie.aggregate_id
       AND p.aggregate_id = ANY (%(tie_aggregate_id)b::text[])
 """
-_FOLLOW_UPS = sql.Rows("follow_up", "aggregate_id text, event_id int8, size int4, batch_limit int4")
+_FOLLOW_UPS = sql.Rows("follow_up", "stream text, aggregate_id text, event_id int8, size int4, batch_limit int4")
 _FINISH = f"""
     WITH done AS (DELETE FROM ingest_task WHERE id = ANY (%(done)b::int8[]))
-    INSERT INTO ingest_task (stream, trigger, {_FOLLOW_UPS.columns})
-    SELECT %(stream)s, '{Trigger.RELEASE}', * FROM {_FOLLOW_UPS}
+    INSERT INTO ingest_task (trigger, {_FOLLOW_UPS.columns}) SELECT '{Trigger.RELEASE}', * FROM {_FOLLOW_UPS}
 """
 
 
@@ -57,21 +61,28 @@ class GuardRefused(Exception):
     pass
 
 
-def write(loaded: Loaded, decisions: list[Decision], now: datetime) -> None:
-    with sql.brief(sum(len(decision.verdicts) for decision in decisions) + len(loaded.batch.tasks)):
-        _write(loaded, decisions, now)
-
-
-def _write(loaded: Loaded, decisions: list[Decision], now: datetime) -> None:
-    batch, policy = loaded.batch, loaded.policy
-    if not (ended := sql.run(_END_LEASE, {"lease": batch.lease_pk, "stream": policy.name})):
+def write(decided: Mapping[Loaded, list[Decision]], now: datetime) -> None:
+    """A batch that has lost its lease is left out. `Overtaken` then comes after the others are committed."""
+    verdicts = {loaded: [v for decision in own for v in decision.verdicts] for loaded, own in decided.items()}
+    with sql.brief(sum(len(loaded.batch.tasks) + len(own) for loaded, own in verdicts.items())):
+        leases = sql.Array("int8", [loaded.batch.lease_pk for loaded in decided])
+        has_heads = dict(sql.run(_END_LEASES, {"leases": leases}))
+        held = {loaded: own for loaded, own in decided.items() if loaded.batch.lease_pk in has_heads}
+        if epochs := [Event(pk=pk, epoch=epoch) for loaded in held for pk, epoch in loaded.new_epochs.items()]:
+            Event.objects.bulk_update(epochs, ["epoch"])
+        moves.record_all((moves.Verdicts(one.policy.name, verdicts[one], one.policy.retry) for one in held), now)
+        write_projections([(loaded.batch, own) for loaded, own in held.items()], now)
+        gaps.write(held, now)
+        for loaded, own in held.items():
+            _follow_up(loaded.policy, own, has_heads[loaded.batch.lease_pk], now)
+        _finish_tasks(held)
+    if len(held) < len(decided):
         raise moves.Overtaken
-    if loaded.new_epochs:
-        Event.objects.bulk_update([Event(pk=pk, epoch=epoch) for pk, epoch in loaded.new_epochs.items()], ["epoch"])
-    moves.record(policy.name, [verdict for decision in decisions for verdict in decision.verdicts], now, policy.retry)
-    write_projections(batch, decisions, now)
-    gaps.write(policy.name, decisions, loaded.gaps, now)
-    if ended[0][0]:
+
+
+def _follow_up(policy: Policy, decisions: list[Decision], has_heads: bool, now: datetime) -> None:
+    """What only some streams need, in statements of their own."""
+    if has_heads:
         heads.follow(policy, [decision.aggregate.id for decision in decisions], now)
     if freed := [
         decision.aggregate.id for decision in decisions if decision.aggregate.has_unjudged and not decision.reset_pk
@@ -81,22 +92,23 @@ def _write(loaded: Loaded, decisions: list[Decision], now: datetime) -> None:
         )
     failed_corrections.tell(policy.name, [(t.aggregate.id, pk) for t in decisions for pk in t.failed_corrections], now)
     _fill_outbox(policy, decisions, now)
-    _finish_tasks(batch, decisions)
 
 
-def write_projections(batch: Batch, decisions: list[Decision], now: datetime) -> None:
-    params = {"stream": batch.policy.name, "generation": batch.generation, "now": now}
-    rows = [(id, new.epoch, encode(new.version), *new[2:]) for id, new in _changed(decisions)]
-    may_lower = sql.Array("text", [decision.aggregate.id for decision in decisions if decision.may_lower])
-    if rows and sql.run(_PROJECT, params | {"may_lower": may_lower} | _SNAPSHOTS(rows))[0][0] != len(rows):
+def write_projections(decided: Iterable[tuple[Batch, list[Decision]]], now: datetime) -> None:
+    rows, may_lower = [], []
+    for batch, decisions in decided:
+        stream, generation = batch.policy.name, batch.generation
+        rows += [(stream, generation, id, new.epoch, encode(new.version), *new[2:]) for id, new in _changed(decisions)]
+        may_lower += [(stream, decision.aggregate.id) for decision in decisions if decision.may_lower]
+        # An event that loses a tie changes no state, but may make the tie blind.
+        if ties := [
+            (t.aggregate.id, t.current.tied)
+            for t in decisions
+            if t.current and t.current is not t.aggregate.current and not t.changed
+        ]:
+            sql.run_join(_MARK_TIES, {"stream": stream, "generation": generation} | _TIES(ties))
+    if rows and sql.run(_PROJECT, {"now": now} | _MAY_LOWER(may_lower) | _SNAPSHOTS(rows))[0][0] != len(rows):
         raise GuardRefused("The stored projection is newer than the one that this batch would write.")
-    # An event that loses a tie changes no state, but may make the tie blind.
-    if ties := [
-        (t.aggregate.id, t.current.tied)
-        for t in decisions
-        if t.current and t.current is not t.aggregate.current and not t.changed
-    ]:
-        sql.run(_MARK_TIES, params | _TIES(ties))
 
 
 def _changed(decisions: list[Decision]) -> list[tuple[str, Snapshot]]:
@@ -113,14 +125,16 @@ def _fill_outbox(policy: Policy, decisions: list[Decision], now: datetime) -> No
             outbox.add_events(destination, [finished for decision in decisions for finished in decision.finished], now)
 
 
-def _finish_tasks(batch: Batch, decisions: list[Decision]) -> None:
-    postponed = {event.pk for decision in decisions for event in decision.postponed}
-    done = [task.id for task in batch.tasks if task.event_pk not in postponed]
-    # After a crash, batches grow back step by step. At full size, many parked events could crash them again and again.
-    limit = 2 * batch.limit if 2 * batch.limit < MAX_EVENTS else None
-    follow_ups = [
-        (decision.aggregate.id, *((event.pk, event.size) if (event := decision.resume_with) else (None, 0)), limit)
-        for decision in decisions
-        if decision.unfinished
-    ]
-    sql.run(_FINISH, {"stream": batch.policy.name, "done": sql.Array("int8", done)} | _FOLLOW_UPS(follow_ups))
+def _finish_tasks(decided: Mapping[Loaded, list[Decision]]) -> None:
+    done, follow_ups = [], []
+    for loaded, decisions in decided.items():
+        batch, postponed = loaded.batch, {event.pk for decision in decisions for event in decision.postponed}
+        done += [task.id for task in batch.tasks if task.event_pk not in postponed]
+        # After a crash, batches grow back step by step. At full size, many parked events could crash them again.
+        limit = 2 * batch.limit if 2 * batch.limit < MAX_EVENTS else None
+        follow_ups += [
+            (batch.policy.name, one.aggregate.id, *((e.pk, e.size) if (e := one.resume_with) else (None, 0)), limit)
+            for one in decisions
+            if one.unfinished
+        ]
+    sql.run(_FINISH, {"done": sql.Array("int8", done)} | _FOLLOW_UPS(follow_ups))

@@ -135,6 +135,20 @@ def run(statement: str, params: Mapping[str, Any] | None = None, keep_plan: bool
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
 
+def run_join(statement: str, params: Mapping[str, Any]) -> list[Any]:
+    """As `run`, for a statement that joins `Rows` to the rows that `= ANY` picks from a table.
+
+    If the table was empty at its last vacuum, the planner expects one row, and would compare each with every other.
+    """
+    if max(len(value.values) for value in params.values() if isinstance(value, Array)) <= _FEW:
+        return run(statement, params)
+    with transaction.atomic(savepoint=False):
+        run("SET LOCAL enable_nestloop = off")
+        rows = run(statement, params)
+        run("SET LOCAL enable_nestloop TO DEFAULT")
+    return rows
+
+
 @lru_cache(500)
 def numbered(statement: str) -> tuple[str, tuple[str, ...]]:
     """With $1 for %(name)s, and the names in order. psycopg would parse a long statement again for each call."""

@@ -139,7 +139,8 @@ class Selection(BaseModel):
     def unclosed_gaps(self) -> QuerySet[Gap]:
         if self.destination or self.reason or self.cause or self.text or self._of_incident:
             return Gap.objects.none()
-        return Gap.objects.filter(self._common(), within("opened_at", self.since, self.until), closed_at=None)
+        opened = within("opened_at", self.since, self.until)
+        return Gap.objects.filter(self._common(), opened, closed_at=None, id__gt=0)
 
     def _narrowest(self, state: Listed) -> "Selection":
         """The one part of it that an index answers with the fewest rows."""

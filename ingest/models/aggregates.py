@@ -159,7 +159,8 @@ class Gap(Scoped):
         ]
         indexes = [
             models.Index(name="gap_timer", fields=["stream", "clock_started_at"], condition=Q(state="open")),
-            models.Index(name="gap_list", fields=["id"], condition=Q(closed_at=None)),
+            # Only for a query that says `id > 0`. Or, once it has been empty, a look-up by aggregate would scan it.
+            models.Index(name="gap_list", fields=["id"], condition=Q(closed_at=None, id__gt=0)),
             # How long a stream's latest gaps took to fill.
             models.Index(name="gap_past", fields=["stream", "id"], condition=Q(state="closed")),
             models.Index(

@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from ingest import ordering
 from ingest.apply.claims import Batch, Task
-from ingest.apply.loader import Loaded
+from ingest.apply.loading import loader
+from ingest.apply.loading.loaded import Loaded
 from ingest.completeness.fetching import actions as fetching
 from ingest.deadletters import discards, letters, ready, redrives, unopened
 from ingest.destinations import outbox
@@ -120,7 +121,8 @@ def _of_events(policy: Policy, events: list[Event]) -> dict[int, Forecast]:
 
     arrivals, now = [_as_redriven(event) for event in events], timezone.now()
     tasks = [Task(event.pk, event.aggregate_id, event.pk, Trigger.REDRIVE, event.size) for event in events]
-    loaded = Loaded(Batch(policy, Stream.objects.get(name=policy.name).generation, tasks), now, supposed=arrivals)
+    batch = Batch(policy, Stream.objects.get(name=policy.name).generation, tasks)
+    [loaded] = loader.load([batch], now, supposed=arrivals)
     for event in redrives.chosen_by_redrive(events):
         loaded.aggregates[event.aggregate_id].chosen[event.pk] = 2**63
     for aggregate in loaded.aggregates.values():

@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from ingest.apply import loader
+from ingest.apply.loading import loader
 from ingest.destinations import outbox, resends
 from ingest.models import Replay, ReplayRow, Stream
 from ingest.ordering.facts import Aggregate, Event, Finished

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from ingest.apply import folds, loader, queries
+from ingest.apply import folds, queries
+from ingest.apply.loading import loader
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import StreamProjector
 from ingest.db import sql

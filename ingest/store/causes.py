@@ -108,7 +108,7 @@ def _file(model: type[Event] | type[Delivery], more_columns: tuple[str, ...]) ->
             hours[cause_id, stream, at.replace(minute=0, second=0, microsecond=0)] += 1
         filed.append((pk, cause_id))
     if filed:
-        sql.run(_FILE.format(table=model._meta.db_table), _FILED(filed))
+        sql.run_join(_FILE.format(table=model._meta.db_table), _FILED(filed))
         sql.run(_SEE, _CAUSES(list(seen.values())) | _HOURS([(*key, count) for key, count in hours.items()]))
         sql.run(_COUNT, _CHANGES(list(changes.items())))
     return len(rows)

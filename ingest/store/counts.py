@@ -27,6 +27,8 @@ APPEND = f"""
     SELECT %(stream)s, %(now)s, name, amount FROM {DELTAS}
 """
 
+_ALL = sql.Rows("delta", "stream text, name text, amount int8")
+APPEND_ALL = f"INSERT INTO ingest_counterdelta (at, {_ALL.columns}) SELECT %(now)s, * FROM {_ALL}"
 _TOTALS = """
     SELECT stream, name, sum(amount)::bigint
     FROM (
@@ -92,6 +94,10 @@ def last_at(stream: str, *names: str) -> str:
 def deltas(changes: Mapping[str, int]) -> dict[str, object]:
     """The parameters of `APPEND`, beside `stream` and `now`."""
     return DELTAS([change for change in changes.items() if change[1]])
+
+
+def all_deltas(changes: Mapping[str, Mapping[str, int]]) -> dict[str, object]:
+    return _ALL([(stream, *change) for stream, own in changes.items() for change in own.items() if change[1]])
 
 
 def add(stream: str, changes: Mapping[str, int], now: datetime) -> None:

@@ -18,11 +18,11 @@ HELD = f"""(
         WHERE fetching.name = {{stream}} AND fetching.policy ->> 'fetch' IS NOT NULL
     ) IS TRUE
 )"""
-_HELD_IN_BATCH = HELD.format(stream="%(stream)s", overdue="%(overdue)s")
+_HELD_IN_BATCH = HELD.format(stream="wanted.stream", overdue="wanted.overdue")
 # The start of a gap's clock as a batch sees it. One that is held never quite runs out.
 CLOCK = f"""
-    CASE WHEN gap.clock_started_at <= %(overdue)s AND {_HELD_IN_BATCH}
-    THEN %(overdue)s::timestamptz + '1 ms' ELSE gap.clock_started_at END AS clock_started_at
+    CASE WHEN gap.clock_started_at <= wanted.overdue AND {_HELD_IN_BATCH}
+    THEN wanted.overdue + '1 ms' ELSE gap.clock_started_at END AS clock_started_at
 """
 
 

@@ -59,13 +59,13 @@ _SET_ASIDE = f"""
         )
     ) AS found
 """
-_OPEN = "stream = %(stream)s AND of_head AND closed_at IS NULL"
-ANY = f"SELECT true FROM ingest_gap WHERE {_OPEN} ORDER BY aggregate_id LIMIT 1"
+_OPEN = "of_head AND closed_at IS NULL"
+ANY = f"SELECT true FROM ingest_gap WHERE stream = {{stream}} AND {_OPEN} ORDER BY aggregate_id LIMIT 1"
 # A row that another transaction holds is left to it, or to the clock: applying never waits for a comparison.
 _LOCK = f"""
     SELECT found.* FROM unnest(%(ids)b::text[]) AS wanted, LATERAL (
         SELECT id, first, aggregate_id, epoch, last FROM ingest_gap
-        WHERE {_OPEN} AND aggregate_id = wanted LIMIT 1 FOR UPDATE SKIP LOCKED
+        WHERE stream = %(stream)s AND {_OPEN} AND aggregate_id = wanted LIMIT 1 FOR UPDATE SKIP LOCKED
     ) AS found
 """
 _CLOSE = "UPDATE ingest_gap SET state = 'closed', closed_at = %(now)s WHERE id = ANY (%(ids)b::int8[])"
@@ -144,7 +144,7 @@ def follow(policy: Policy, aggregate_ids: Collection[str], now: datetime) -> Non
     if filled:
         sql.run(_CLOSE, params | {"ids": sql.Array("int8", filled)})
     if moved:
-        sql.run(_MOVE, params | _STARTS(moved))
+        sql.run_join(_MOVE, params | _STARTS(moved))
 
 
 def _holes(

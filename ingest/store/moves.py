@@ -1,8 +1,9 @@
 """Changes events' states, always together with their attempts and the counts."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from ingest.db import sql
@@ -24,11 +25,17 @@ class Parked(NamedTuple):
     detail: str
 
 
-# The fields of `Verdict` in their order, and the time of the next try.
+class Verdicts(NamedTuple):
+    stream: str
+    verdicts: Sequence[Verdict]
+    retry: Retry
+
+
+# The fields of `Verdict` in their order, the time of the next try, and the stream.
 _VERDICTS = sql.Rows(
     "verdict",
     "event_id int8, before text, state text, reason text, outcome text, trigger text, detail text, trace text,"
-    "failures int4, duration_ms float8, alone bool, error text, retry_at timestamptz",
+    "failures int4, duration_ms float8, alone bool, error text, retry_at timestamptz, stream text",
 )
 _ERROR = f"""
     CASE WHEN verdict.state IN ('{State.RETRYING}', '{State.DEAD}', '{State.DISCARDED}')
@@ -63,9 +70,9 @@ _RECORD = f"""
         RETURNING verdict.id IN (event.attempt_id, event.parked_id) AS is_in_event, verdict.id
     ), attempts AS (
         INSERT INTO ingest_attempt (stream, id, at, event_id, trace, {_ATTEMPT})
-        SELECT %(stream)s, id, at, event_id, trace, {_ATTEMPT} FROM verdict
+        SELECT stream, id, at, event_id, trace, {_ATTEMPT} FROM verdict
         WHERE id NOT IN (SELECT id FROM moved WHERE is_in_event)
-    ), deltas AS ({counts.APPEND})
+    ), deltas AS ({counts.APPEND_ALL})
     SELECT count(*) FROM moved
 """
 _STARTS = sql.Rows("start", "aggregate_id text, epoch int8, version text, detail text")
@@ -86,6 +93,7 @@ _MOVE_PARKED = f"""
     )
     SELECT count(*) FROM moved
 """
+_MOVE, _RETRYING = attrgetter("before", "state", "outcome"), State.RETRYING
 _REOPEN = """
     UPDATE ingest_event SET state = 'pending', reason = '', error = '', failures = 0, passed = false
     WHERE id = ANY (%(ids)b::int8[]) AND state = 'dead' RETURNING 1
@@ -93,27 +101,40 @@ _REOPEN = """
 
 
 def record(stream: str, verdicts: Sequence[Verdict], now: datetime, retry: Retry) -> None:
+    record_all([Verdicts(stream, verdicts, retry)], now)
+
+
+def record_all(streams: Iterable[Verdicts], now: datetime) -> None:
     """Write verdicts, provided that each event is still in the state that it was judged in."""
-    if not verdicts:
+    rows: list[tuple[object, ...]] = []
+    changes: dict[str, Counter[str]] = {}
+    origins: dict[int, str] = {}
+    for stream, verdicts, retry in streams:
+        changes[stream] = _changes(verdicts)
+        origins |= (own := {verdict.event_pk: verdict.before for verdict in reversed(verdicts)})
+        if len(own) < len(verdicts):
+            # Only an event's last verdict moves it, from the state in which the first found it.
+            last = {verdict.event_pk: place for place, verdict in enumerate(verdicts)}
+            verdicts = [
+                v._replace(before=own[v.event_pk] if last[v.event_pk] == place else "")
+                for place, v in enumerate(verdicts)
+            ]
+        rows += [(*v, now + retry.delay(v.failures) if v.state == _RETRYING else None, stream) for v in verdicts]
+    if not rows:
         return
-    changes: Counter[str] = Counter()
-    for (before, state, outcome), times in Counter((v.before, v.state, v.outcome) for v in verdicts).items():
-        changes.update(moved(before, state, times))
-        changes[outcome] += times
-    origins = {verdict.event_pk: verdict.before for verdict in reversed(verdicts)}
-    if len(origins) < len(verdicts):
-        # Only an event's last verdict moves it, from the state in which the first found it.
-        last = {verdict.event_pk: place for place, verdict in enumerate(verdicts)}
-        verdicts = [
-            v._replace(before=origins[v.event_pk] if last[v.event_pk] == place else "")
-            for place, v in enumerate(verdicts)
-        ]
-    rows = [(*v, now + retry.delay(v.failures) if v.state == State.RETRYING else None) for v in verdicts]
     # Named in the statement's text, they let the planner leave out the partitions that hold none of these events.
     other_states = ", ".join(f"'{state}'" for state in sorted({"", *State} - {*origins.values()}))
-    params = {"stream": stream, "now": now} | _VERDICTS(rows) | counts.deltas(changes)
-    if sql.run(_RECORD.format(other_states=other_states), params)[0][0] != len(origins):
+    params = {"now": now} | _VERDICTS(rows) | counts.all_deltas(changes)
+    if sql.run_join(_RECORD.format(other_states=other_states), params)[0][0] != len(origins):
         raise Overtaken
+
+
+def _changes(verdicts: Sequence[Verdict]) -> Counter[str]:
+    changes: Counter[str] = Counter()
+    for (before, state, outcome), times in Counter(map(_MOVE, verdicts)).items():
+        changes.update(moved(before, state, times))
+        changes[outcome] += times
+    return changes
 
 
 def time_out_parked(stream: str, starts: Mapping[str, Parked], now: datetime) -> None:
@@ -135,7 +156,7 @@ def _move_parked(
         return
     params = {name: str(value) for name, value in move.items()} | {"stream": stream, "now": now}
     rows = [(id, *((at[0], encode(at[1]) or "") if at else (-1, "")), detail) for id, (at, detail) in starts.items()]
-    if times := sql.run(_MOVE_PARKED, params | _STARTS(rows))[0][0]:
+    if times := sql.run_join(_MOVE_PARKED, params | _STARTS(rows))[0][0]:
         counts.add(stream, {**moved(before, move["state"], times), move["outcome"]: times}, now)
 
 

@@ -44,7 +44,7 @@ def take_fields(event: Event, today: Reading) -> bool:
 
 
 def save_fields(events: Sequence[Event]) -> None:
-    sql.run(_SAVE, _FIELDS([_row(event) for event in events]))
+    sql.run_join(_SAVE, _FIELDS([_row(event) for event in events]))
     event_keys.retime({event.stream for event in events}, [event.pk for event in events])
 
 

@@ -6,8 +6,9 @@ from itertools import islice, takewhile
 
 from django.utils import timezone
 
-from ingest.apply import failed_corrections, folds, loader, writer
+from ingest.apply import failed_corrections, folds, writer
 from ingest.apply.claims import Batch
+from ingest.apply.loading import loader
 from ingest.apply.payloads import Payloads
 from ingest.apply.stream_projector import StreamProjector
 from ingest.db import keepalive
@@ -106,7 +107,7 @@ def _rebuild(batch: Batch, id: str, only_a_tie: bool) -> None:
         decision.current, decision.may_lower = new._replace(revision=max(old.revision, batch.revision_floor) + 1), True
     elif live.current:
         decision.current = live.current._replace(tied=new.tied)
-    writer.write_projections(batch, [decision], now)
+    writer.write_projections([(batch, [decision])], now)
     if Event.objects.filter(pk=new.event_pk or 0, state=State.STALE).exists():
         promoted = (State.STALE, State.APPLIED, "", Outcome.APPLIED, Trigger.RELEASE, _NOW_THE_BEST)
         moves.record(policy.name, [Verdict(new.event_pk or 0, *promoted)], now, policy.retry)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from django.core.management.base import CommandError
 
-from ingest.apply import batches
+from ingest.apply import rounds
 from ingest.destinations.sender import Sender
 from ingest.models import Delivery, Operation, Stream
 from ingest.operations import runner as operations
@@ -42,7 +42,7 @@ def follow_operation(operation: Operation, until: Callable[[], bool]) -> None:
     def step() -> bool:
         has_stepped = operations.step()
         scheduler.keep_deadlines()
-        batches.drain(configuration().streams, _STEP_SECONDS)
+        rounds.drain(configuration().streams, _STEP_SECONDS)
         if has_deliveries:
             deadline = time.monotonic() + _STEP_SECONDS
             Sender(configuration(), lambda: time.monotonic() > deadline).run()

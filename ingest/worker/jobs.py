@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from ingest.apply import batches, claims
+from ingest.apply import claims, rounds
 from ingest.db import timers
 from ingest.destinations import sender
 from ingest.keys import backfill
@@ -20,9 +20,10 @@ from ingest.worker import calls, loop
 
 # How long a job goes on before it asks whether to stop.
 _STEP_SECONDS = 1.0
-_GATHER_SECONDS = 0.2
 _LONG_WORK = (operations, replays, sweep, upgrades, backfill)
 
+# It outlasts a job, since a worker that keeps up with a rush has one for every few events.
+_pace = rounds.Pace(0.2)
 # Asked between steps. A worker puts its own here, which also writes its heartbeat.
 should_stop: Callable[[], bool] = loop.stopping.is_set
 
@@ -30,7 +31,7 @@ should_stop: Callable[[], bool] = loop.stopping.is_set
 @loop.database_or_later()
 def apply(first: str = "") -> None:
     if not should_stop():
-        batches.drain(configuration().streams, gather=_GATHER_SECONDS, should_stop=should_stop, first=first)
+        rounds.drain(configuration().streams, pace=_pace, should_stop=should_stop, first=first)
 
 
 @loop.database_or_later()

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from ingest.apply import batches, loader
+from ingest.apply import batches
+from ingest.apply.loading import holds
 from ingest.models import Task
 from ingest.values.lifecycle import State
 from tests.support.engine import BY_TIME, LATEST, SEQUENCE, TOTAL, event
@@ -79,7 +80,7 @@ def test_any_order_gives_the_same_state(inbox, wait, monkeypatch, ordering, data
     lines, model, versions_repeat = ORDERINGS[ordering]
     history, steps = data.draw(histories(versions_repeat))
     # Short enough for these histories to need several batches.
-    monkeypatch.setattr(loader, "MOST_PARKED", data.draw(st.sampled_from([2, 1000])))
+    monkeypatch.setattr(holds, "MOST_PARKED", data.draw(st.sampled_from([2, 1000])))
     inbox.tables.clear()
     stream = inbox(lines)
     deliver(stream, steps, wait)

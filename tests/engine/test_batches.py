@@ -6,7 +6,8 @@ import psycopg
 import pytest
 from django.utils import timezone
 
-from ingest.apply import batches, claims, leases, loader
+from ingest.apply import batches, claims, leases, rounds
+from ingest.apply.loading import loader
 from ingest.models import CounterDelta, Lease
 from ingest.store import counts, wake
 from ingest.store.moves import Overtaken
@@ -48,8 +49,8 @@ def test_one_event_in_order_takes_few_statements(inbox, statements, lines):
     stream.store(event("a", 2))
     statements.clear()
     batches.run_next(stream.policy)
-    # Four claim it, five load it and four write it.
-    assert len([one for one in statements if "ingest_" in one]) == 13
+    # Four claim it, four load it and four write it.
+    assert len([one for one in statements if "ingest_" in one]) == 12
     assert stream.outcomes("a-2") == ["applied"]
 
 
@@ -98,19 +99,19 @@ def test_streams_take_turns(inbox, monkeypatch):
     quiet.store(event("a", 1))
     order, run = [], batches.run
     monkeypatch.setattr(batches, "run", lambda batch: (order.append(batch.policy.name), run(batch)))
-    batches.drain({stream.name: stream.policy for stream in (busy, quiet)})
+    rounds.drain({stream.name: stream.policy for stream in (busy, quiet)})
     assert order.index(quiet.name) <= 1 < len(order)
 
 
 def test_round_leaves_out_the_streams_that_another_worker_has_done(inbox, monkeypatch):
-    streams = {stream.name: stream for stream in (inbox(LATEST) for _ in range(4))}
-    for stream in streams.values():
+    streams = [inbox(SEQUENCE) for _ in range(4)]
+    for stream in streams:
         stream.store(event("a", 1))
-    monkeypatch.setattr(batches, "_TURNS", 1)
-    turns = batches._round({name: stream.policy for name, stream in streams.items()})
-    done, *rest = streams.keys() - {next(turns)}
-    batches.run_next(streams[done].policy)
-    assert sorted(turns) == sorted(rest)
+    monkeypatch.setattr(rounds, "_TURNS", 1)
+    turns = rounds._round({stream.name: stream.policy for stream in streams})
+    next(turns)
+    next(stream for stream in streams if stream.counts("pending") == (1,)).work()
+    assert list(turns) == [1, 1]
 
 
 def test_result_of_a_worker_whose_lease_ran_out_is_refused(inbox):

@@ -123,7 +123,7 @@ def test_the_sql_write_itself_refuses_to_lower_a_version(inbox):
     turn = ordering.decide(stream.policy, Aggregate("a"), None, timezone.now())
     turn.current = Snapshot(epoch=0, version=9, revision=5, state=b"{}", deleted=False, event_pk=1)
     with pytest.raises(writer.GuardRefused), transaction.atomic():
-        writer.write_projections(claims.Batch(stream.policy, generation=1), [turn], timezone.now())
+        writer.write_projections([(claims.Batch(stream.policy, generation=1), [turn])], timezone.now())
     assert stream.state("a") == {"n": 10}
 
 

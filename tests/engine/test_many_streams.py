@@ -2,6 +2,7 @@
 
 import psycopg
 
+from ingest.apply import rounds
 from ingest.worker import jobs, scheduler
 from tests.support.engine import LATEST, SEQUENCE, event
 
@@ -29,5 +30,5 @@ def test_gaps_time_out_in_each_stream_that_has_one(inbox, wait):
         stream.send(event("a", version), event("b", version))
     wait(minutes=2)
     scheduler.keep_deadlines()
-    jobs.batches.drain({stream.name: stream.policy for stream in streams})
+    rounds.drain({stream.name: stream.policy for stream in streams})
     assert [stream.reasons().count("gap_timeout") for stream in streams] == [2, 0, 2, 2]

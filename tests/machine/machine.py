@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, precondition, rule
 
 from ingest.aggregates import baselines, corrections, gap_actions, gaps
-from ingest.apply import batches, loader
+from ingest.apply import batches
+from ingest.apply.loading import holds
 from ingest.completeness.fetching.actions import fetch_now, fetchable
 from ingest.completeness.heads import comparison
 from ingest.db import sql
@@ -85,7 +86,7 @@ class Machine(Checks):
     def configure(self, producer, most_parked, first, key, is_wrapped):
         self.is_wrapped = is_wrapped
         self.producer = producer if self.rules.has_counters else "steady"
-        self.monkeypatch.setattr(loader, "MOST_PARKED", most_parked)
+        self.monkeypatch.setattr(holds, "MOST_PARKED", most_parked)
         self.monkeypatch.setattr(backfill, "STEP", 3)
         self.inbox.tables.clear()
         self.write_the_file(key)

@@ -11,7 +11,7 @@ from django.utils import timezone
 from ingest.activation import activate
 from ingest.aggregates import gap_actions
 from ingest.aggregates import gaps as gap_reports
-from ingest.apply import batches, deadlines
+from ingest.apply import deadlines, rounds
 from ingest.deadletters import letters
 from ingest.destinations import sender
 from ingest.destinations.transports.base import Transports
@@ -81,7 +81,7 @@ class Stream:
         """Queue what has come due, and apply until nothing is left."""
         policies = {self.name: self.policy}
         deadlines.queue_due(policies, timezone.now())
-        assert batches.drain(policies, seconds=60)
+        assert rounds.drain(policies, seconds=60)
 
     def send(self, *events):
         """Each in its own request, decided before the next."""

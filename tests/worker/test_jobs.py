@@ -2,11 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ingest.apply import batches, claims
+from ingest.apply import claims, rounds
 from ingest.store import wake
 from ingest.worker import jobs, rq_worker
 from ingest.worker.rq_worker import Listener
-from tests.support.engine import LATEST, event
+from tests.support.engine import LATEST, SEQUENCE, event
 from tests.support.service import eventually
 
 
@@ -32,7 +32,7 @@ def test_a_failed_job_quotes_no_payload(inbox, queue, monkeypatch, caplog):
 
     secret = "s3" + "cret"
     inbox(LATEST).store(event("a", 1))
-    monkeypatch.setattr(jobs.batches, "drain", fail)
+    monkeypatch.setattr(jobs.rounds, "drain", fail)
     wake.now(wake.APPLY, "plans")
     with Listener(wake.APPLY) as listener:
         assert listener.wait_and_run_job()
@@ -70,15 +70,15 @@ def test_a_hint_for_another_stream_leaves_no_work_undone(inbox, named):
     idle, busy = inbox(LATEST), inbox(LATEST)
     busy.store(event("a", 1))
     first = idle.name if named == "the idle one" else "gone"
-    assert batches.drain({one.name: one.policy for one in (idle, busy)}, first=first)
+    assert rounds.drain({one.name: one.policy for one in (idle, busy)}, first=first)
     assert busy.state("a") == {"n": 1}
 
 
 def test_a_round_asks_whether_to_stop_after_each_stream(inbox):
-    streams = [inbox(LATEST), inbox(LATEST)]
+    streams = [inbox(SEQUENCE), inbox(SEQUENCE)]
     for stream in streams:
         stream.store(event("a", 1))
-    assert not batches.drain({one.name: one.policy for one in streams}, should_stop=lambda: True)
+    assert not rounds.drain({one.name: one.policy for one in streams}, should_stop=lambda: True)
     assert sorted(stream.counts("pending") for stream in streams) == [(0,), (1,)]
 
 
@@ -86,8 +86,9 @@ def test_a_backlog_of_large_events_is_not_left_to_gather(inbox, monkeypatch):
     stream, pauses = inbox(LATEST), []
     stream.store(*(event(number, 1) for number in range(60)))
     monkeypatch.setattr(claims, "MAX_BYTES", 55 * max(stream.events.values_list("size", flat=True)))
-    monkeypatch.setattr(batches, "_BUSY", 1e-9)
-    monkeypatch.setattr(batches, "_last_round_at", 0)
-    monkeypatch.setattr(batches.time, "sleep", pauses.append)
-    assert batches.drain({stream.name: stream.policy}, gather=7)
+    monkeypatch.setattr(rounds, "_BUSY", 1e-9)
+    monkeypatch.setattr(rounds.time, "sleep", pauses.append)
+    pace = rounds.Pace(7)
+    pace.after_round(0, 1)
+    assert rounds.drain({stream.name: stream.policy}, pace=pace)
     assert (7 in pauses, stream.counts("pending")) == (False, (0,))

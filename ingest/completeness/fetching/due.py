@@ -77,7 +77,7 @@ def pending_since(stream: str, gaps: Sequence[Gap], chosen: Mapping[int, Span]) 
         if gap.pk in chosen
         for epoch, first, last in [chosen[gap.pk]]
     ]
-    return dict(sql.run(_PENDING, _WANTED(wanted) | {"stream": stream}))
+    return dict(sql.run_join(_PENDING, _WANTED(wanted) | {"stream": stream}))
 
 
 def set_times(stream: str, times: Mapping[int, datetime]) -> None:

@@ -15,7 +15,7 @@ from shop.models import Bookmark, User
 
 import ingest
 from consoleapp.access import people
-from ingest.apply import batches
+from ingest.apply import rounds
 from ingest.models import Event, Payload
 from ingest.streams import configuration
 
@@ -55,7 +55,7 @@ class Host(TestCase):
 
     def test_pages_and_their_files_work_under_the_prefix(self):
         ingest.accept("stripe", [*samples.shuffled(), b"{"])
-        batches.drain(configuration().streams, 5, 0)
+        rounds.drain(configuration().streams, 5, 0)
         admin, seen, left = self.signed_in("admin"), {"/"}, {"/inorder/", "/inorder/api/docs"}
         while left:
             seen.add(path := left.pop())
