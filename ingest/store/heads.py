@@ -128,7 +128,7 @@ def lock(stream: str) -> None:
 def follow(policy: Policy, aggregate_ids: Collection[str], now: datetime) -> None:
     """Close or shorten these aggregates' gaps behind a head. Most streams have none, and then this is one look-up."""
     params: dict[str, Any] = {"stream": policy.name, "now": now}
-    if policy.ordering == "none" or not sql.run(ANY, params):
+    if policy.ordering == "none" or not sql.run(ANY.format(stream="%(stream)s"), params):
         return
     if not (gaps := sql.run(_LOCK, params | {"ids": sql.Array("text", list(aggregate_ids))})):
         return

@@ -16,11 +16,12 @@ from tests.support.engine import BY_TIME, HISTORY, LATEST, SEQUENCE, TOTAL, even
 
 @pytest.fixture
 def statements(monkeypatch):
-    """All that reaches PostgreSQL, through the ORM or not."""
+    """All that reaches PostgreSQL, through the ORM or not, but for settings."""
     sent, execute = [], psycopg.Cursor.execute
 
     def counting(cursor, query, *args, **options):
-        sent.append(query)
+        if not query.startswith("SET "):
+            sent.append(query)
         return execute(cursor, query, *args, **options)
 
     monkeypatch.setattr(psycopg.Cursor, "execute", counting)
