@@ -13,7 +13,7 @@ from ingest.completeness.catch_up import periods
 from ingest.db import sql
 from ingest.destinations import outbox
 from ingest.keys import backfill
-from ingest.models import Delivery, Destination, Gap, PolicyChange, Projection, Replay, Stream, upgrades
+from ingest.models import Delivery, DeliveryPace, Destination, Gap, PolicyChange, Projection, Replay, Stream, upgrades
 from ingest.models.replays import ReplayStatus
 from ingest.models.upgrades import Upgrade
 from ingest.models.work import StreamRemoval
@@ -122,7 +122,8 @@ def _activate_destination(row: Destination, destination: DestinationPolicy) -> N
         )
     if row.digest != destination.digest:
         # These waits were for the old rate and the old receiver.
-        active |= {"next_slot": None, "quiet_until": None}
+        active |= {"quiet_until": None}
+        DeliveryPace.objects.filter(destination=name).delete()
     if row.removed_at:
         resends = destination.send == "state" and configuration().streams[stream].mode != "observe"
         active |= {"removed_at": None, "resend_from": "" if resends else None}

@@ -14,11 +14,17 @@ MOST_ROWS, MOST_BYTES = 500, 16 << 20
 BLOATED_BYTES = 1 << 20
 
 _HAS_TRAFFIC = "SELECT received_at > now() - interval '3 seconds' FROM ingest_event ORDER BY id DESC LIMIT 1"
+# A rewrite would only copy the old rows. A standby's snapshot belongs to no database, and autovacuum's to no user.
+_HAS_OLD_SNAPSHOT = """
+    SELECT max(age(backend_xmin)) >= (SELECT age(xmin) FROM ingest_event ORDER BY id DESC LIMIT 1)
+    FROM pg_stat_activity
+    WHERE (datname = current_database() OR datname IS NULL) AND usesysid IS NOT NULL AND pid <> pg_backend_pid()
+"""
 
 
 def shrink() -> None:
     """It acts only in a lull, and skips a table that is locked. Call it outside a transaction."""
-    if sql.run(_HAS_TRAFFIC) == [(True,)]:
+    if sql.run(_HAS_TRAFFIC) == [(True,)] or sql.run(_HAS_OLD_SNAPSHOT) == [(True,)]:
         return
     for table in TABLES:
         if _size("pg_total_relation_size", table) < BLOATED_BYTES or _has_many_rows(table):

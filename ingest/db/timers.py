@@ -49,6 +49,7 @@ def _pace(amount: int, rate: str = "rate") -> str:
 
 # Naming the destinations lets the indexes on (destination, time) be used.
 _EACH = "destination = ANY (ARRAY(SELECT name FROM ingest_destination))"
+_RATE = "(SELECT (policy ->> 'rate')::float8 FROM ingest_destination WHERE name = destination)"
 _BY_THE_DATABASE = (
     _cut("delivery", "due_at", where=f"{_EACH} AND token IS NULL AND state = 'pending'"),
     _restart("delivery", "due_at", "processed_at", f"{_EACH} AND token IS NULL AND due_at > {_SOON}"),
@@ -57,7 +58,7 @@ _BY_THE_DATABASE = (
     _restart("destination", "quiet_until", "quiet_since", "quiet_until IS NOT NULL", key="name"),
     _cut("destination", "paused_at", key="name"),
     _cut("destination", "probe_at", "%(probe)s", key="name"),
-    _cut("destination", "next_slot", _pace(1, "(policy ->> 'rate')::float8"), key="name"),
+    _cut("deliverypace", "next_slot", _pace(1, _RATE), f"{_EACH} AND next_slot > {_SOON}"),
 )
 _BY_THE_HOST = (
     _cut("delivery", "owed_at", where=f"{_EACH} AND state IN ('pending', 'retrying')"),

@@ -10,7 +10,7 @@ from ingest import audit
 from ingest.db import timers
 from ingest.destinations import messages, resends
 from ingest.destinations.transports.base import Transports
-from ingest.models import Delivery, DeliveryAttempt, Destination
+from ingest.models import Delivery, DeliveryAttempt, DeliveryPace, Destination
 from ingest.store import wake
 from ingest.streams import configuration
 from ingest.streams.config.destination import DestinationPolicy
@@ -47,8 +47,9 @@ def retry_now(name: str, actor: str, note: str = "") -> int:
     if row.paused == Destination.Pause.OPERATOR:
         raise Conflict("This destination is paused. Resume it first.")
     row.quiet_since, row.quiet_until, row.probe_at = None, None, now if row.paused else None
-    if row.next_slot and (rate := _policy(name).rate):
-        row.next_slot = min(row.next_slot, now + timedelta(seconds=1 / rate))
+    if rate := _policy(name).rate:
+        latest = now + timedelta(seconds=1 / rate)
+        DeliveryPace.objects.filter(destination=name, next_slot__gt=latest).update(next_slot=latest)
     row.save()
     waiting = Delivery.objects.filter(destination=name, token=None, due_at__gt=now)
     # A row that apply has locked is being made due anyway.

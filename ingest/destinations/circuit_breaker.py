@@ -19,7 +19,6 @@ _CHANGING = (
     "probed_aggregate",
     "quiet_since",
     "quiet_until",
-    "next_slot",
     "resend_from",
     "digest",
 )
@@ -45,6 +44,11 @@ _LOCK_ALWAYS, _LOCK_IF_HEALTHY = _LOCK.format("true"), _LOCK.format(_IS_HEALTHY)
 _SAVE = f"""
     UPDATE ingest_destination SET {", ".join(f"{column} = %({column})s" for column in _CHANGING)} WHERE name = %(name)s
 """
+_PACE = "SELECT id, next_slot FROM ingest_deliverypace WHERE destination = %(name)s ORDER BY next_slot DESC LIMIT 1"
+_REPLACE_PACE = """
+    WITH gone AS (DELETE FROM ingest_deliverypace WHERE id = %(id)s)
+    INSERT INTO ingest_deliverypace (stream, destination, next_slot) VALUES (%(stream)s, %(name)s, %(next_slot)s)
+"""
 
 
 def lock(script: Script, policy: DestinationPolicy) -> Answer:
@@ -60,7 +64,10 @@ class CircuitBreaker:
     """Holds the lock on the destination's row until the transaction ends. `save` writes what has changed."""
 
     def __init__(self, script: Script, policy: DestinationPolicy, locked: Answer | None = None) -> None:
-        [(now, token, *values)] = (locked or lock(script, policy)).rows
+        locked = locked or lock(script, policy)
+        paces = script.add(_PACE, {"name": policy.name}).rows if policy.rate else []
+        self._pace_pk, self._next_slot = paces[0] if paces else (None, None)
+        [(now, token, *values)] = locked.rows
         self.script, self.policy = script, policy
         self.now: datetime = now
         # For this transaction's claim. It is higher than that of any earlier one.
@@ -83,7 +90,7 @@ class CircuitBreaker:
             return None
         waits = (
             row.quiet_until,
-            row.next_slot if self.policy.rate else None,
+            self._next_slot,
             row.probe_at if self.is_probing else None,
         )
         return max([self.now, *filter(None, waits)])
@@ -96,11 +103,14 @@ class CircuitBreaker:
             return 1
         if not self.policy.rate:
             return self.policy.concurrency
-        return rates.allowance(self.policy.rate, self.row.next_slot, self.now)
+        return rates.allowance(self.policy.rate, self._next_slot, self.now)
 
     def spend(self, requests: int) -> None:
+        """Once in a transaction."""
         if self.policy.rate and requests:
-            self.row.next_slot = rates.spend(self.policy.rate, self.row.next_slot, self.now, requests)
+            next_slot = rates.spend(self.policy.rate, self._next_slot, self.now, requests)
+            names = {"stream": self.policy.stream, "name": self.policy.name}
+            self.script.add(_REPLACE_PACE, names | {"id": self._pace_pk, "next_slot": next_slot})
         if self.is_probing:
             paused_for = self.now - (self.row.paused_at or self.now)
             self.row.probe_at = self.now + min(max(paused_for / 2, FIRST_PROBE), SLOWEST_PROBE)

@@ -3,6 +3,9 @@
 A delivery behind another of its aggregate is asleep: it has no due time, so claims do not see it. Each result
 wakes the next. Apply leaves the first of each aggregate in its batch due, and a claim puts that one to sleep if
 need be. Claims and results both hold the lock, so no wake-up is lost.
+
+A result wakes the first sleeper after the id in its `follows`, so a claim puts none to sleep before that id. A lease
+that ends with no result has woken nobody, so its `follows` becomes 0, and stays so until it has one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,13 +31,14 @@ FIRST_DUE = """least(
 
 _UNFINISHED = "state IN ('pending', 'retrying', 'dead')"
 _IN_FLIGHT = """
-    SELECT id, aggregate_id, due_at, token FROM ingest_delivery WHERE destination = %(name)s AND token >= %(lowest)s
+    SELECT id, aggregate_id, follows, due_at, token FROM ingest_delivery
+    WHERE destination = %(name)s AND token >= %(lowest)s
 """
 _CANDIDATE = f"""
-    SELECT id, aggregate_id, due_at, %(ordered)s AND aggregate_id <> '' AND (
+    SELECT id, aggregate_id, follows, due_at, %(ordered)s AND aggregate_id <> '' AND (
         SELECT true FROM ingest_delivery
-        WHERE destination = d.destination AND aggregate_id = d.aggregate_id AND id < d.id AND {_UNFINISHED}
-          AND NOT given_up
+        WHERE destination = d.destination AND aggregate_id = d.aggregate_id AND id > coalesce(d.follows, 0)
+          AND id < d.id AND {_UNFINISHED} AND NOT given_up
         ORDER BY destination, aggregate_id, id LIMIT 1
     ) IS NOT NULL AS is_behind
     FROM ingest_delivery AS d WHERE destination = %(name)s AND token IS NULL
@@ -56,26 +60,29 @@ _NEWEST = f"""
 _CHOSEN = f"{_CANDIDATE} AND id = ANY (%(ids)b::int8[]) ORDER BY array_position(%(ids)b::int8[], id)"
 # Leases the first free candidate of each aggregate while there is room, and puts those that must wait to sleep.
 _TAKE = f"""
-    WITH flying AS (
+    WITH lease AS ({_IN_FLIGHT}), flying AS (
         SELECT greatest(least(%(allowance)s, %(concurrency)s - count(*)), 0) AS room,
-               coalesce(min(token), {TOKEN}) AS lowest, array_agg(nullif(aggregate_id, '')) AS busy
-        FROM ({_IN_FLIGHT}) AS leases
+               coalesce(min(token), {TOKEN}) AS lowest
+        FROM lease
     ), candidate AS (
-        SELECT *, row_number() OVER () AS place,
-               array_position((SELECT busy FROM flying), aggregate_id) IS NOT NULL AS is_busy
-        FROM ({{candidates}}) AS found
+        SELECT *, row_number() OVER () AS place FROM ({{candidates}}) AS found
     ), taken AS (
-        SELECT id, aggregate_id FROM (
+        SELECT id, aggregate_id, follows FROM (
             SELECT *, row_number() OVER (PARTITION BY aggregate_id ORDER BY place) AS turn FROM candidate
-            WHERE NOT is_behind AND NOT is_busy
+            WHERE NOT is_behind AND aggregate_id NOT IN (SELECT aggregate_id FROM lease WHERE aggregate_id <> '')
         ) AS free WHERE turn = 1 OR aggregate_id = '' ORDER BY place LIMIT (SELECT room FROM flying)
     ), leased AS (
         UPDATE ingest_delivery SET due_at = {NOW} + %(lease)s::interval, token = {TOKEN}
         WHERE id = ANY (ARRAY(SELECT id FROM taken))
     ), asleep AS (
         UPDATE ingest_delivery SET due_at = NULL WHERE id = ANY (ARRAY(
-            SELECT id FROM candidate WHERE id NOT IN (SELECT id FROM taken) AND aggregate_id <> ''
-              AND (is_behind OR is_busy OR aggregate_id IN (SELECT aggregate_id FROM taken))
+            SELECT id FROM candidate WHERE id NOT IN (SELECT id FROM taken) AND aggregate_id <> '' AND (
+                is_behind OR EXISTS (
+                    SELECT FROM (
+                        SELECT aggregate_id, follows FROM lease UNION ALL SELECT aggregate_id, follows FROM taken
+                    ) AS ahead WHERE aggregate_id = candidate.aggregate_id AND coalesce(follows, 0) < candidate.id
+                )
+            )
         ))
     )
     SELECT due_at, id, id IN (SELECT id FROM taken), room, lowest FROM candidate, flying ORDER BY place
@@ -83,13 +90,13 @@ _TAKE = f"""
 _TAKE_DUE, _TAKE_CHOSEN = _TAKE.format(candidates=_DUE), _TAKE.format(candidates=_CHOSEN)
 _CLAIMED = messages.CLAIMED.format(token=TOKEN)
 _GIVE_BACK = """
-    UPDATE ingest_delivery SET due_at = %(now)s, token = NULL WHERE id = ANY (ARRAY(
+    UPDATE ingest_delivery SET due_at = %(now)s, token = NULL, follows = 0 WHERE id = ANY (ARRAY(
         SELECT id FROM ingest_delivery WHERE id = ANY (%(ids)b::int8[]) AND token = %(token)s ORDER BY id FOR UPDATE
     ))
 """
 _RELEASE = f"""
     WITH lost AS (
-        UPDATE ingest_delivery SET token = NULL WHERE id = ANY (ARRAY(
+        UPDATE ingest_delivery SET token = NULL, follows = 0 WHERE id = ANY (ARRAY(
             SELECT id FROM ingest_delivery
             WHERE id = ANY (%(ids)b::int8[]) AND due_at <= %(now)s FOR UPDATE SKIP LOCKED
         )) RETURNING id, stream, destination, revision, trigger
@@ -113,17 +120,19 @@ _RENEW = f"""
         WHERE d.id = ANY (%(held_id)b::int8[]) AND due_at > %(now)s FOR UPDATE OF d SKIP LOCKED
     ))
 """
-WAKE_NEXT = f"""
-    UPDATE ingest_delivery SET due_at = {{now}} WHERE id = ANY (ARRAY(
-        SELECT next.id FROM unnest(array_remove({{aggregate_ids}}, '')) AS aggregate, LATERAL (
-            SELECT id FROM ingest_delivery
-            WHERE destination = %(name)s AND aggregate_id = aggregate AND {_UNFINISHED}
-              AND state <> 'dead' AND due_at IS NULL
-            ORDER BY destination, aggregate_id, id LIMIT 1
-        ) AS next
+# For a lateral join with `finished`.
+NEXT_ASLEEP = f"""
+    SELECT id FROM ingest_delivery
+    WHERE destination = %(name)s AND aggregate_id = finished.aggregate_id AND finished.aggregate_id <> ''
+      AND id > coalesce(finished.follows, 0) AND {_UNFINISHED} AND state <> 'dead' AND due_at IS NULL
+    ORDER BY destination, aggregate_id, id LIMIT 1
+"""
+_WAKE_NEXT = f"""
+    UPDATE ingest_delivery SET due_at = %(now)s WHERE id = ANY (ARRAY(
+        SELECT next.id FROM (SELECT unnest(%(aggregate_ids)b::text[]) AS aggregate_id, 0 AS follows) AS finished,
+        LATERAL ({NEXT_ASLEEP}) AS next
     ))
 """
-_WAKE_THESE = WAKE_NEXT.format(now="%(now)s", aggregate_ids="%(aggregate_ids)b::text[]")
 
 
 @dataclass
@@ -223,7 +232,7 @@ def messages_of(made: Claim, breaker: CircuitBreaker, policies: Mapping[str, Pol
 def _release_expired(breaker: CircuitBreaker, leased: list[Any]) -> int:
     """Those whose lease has run out become due again. Returns how many others there are."""
     script, name, now = breaker.script, breaker.policy.name, breaker.now
-    expired = sql.Array("int8", [pk for pk, _, until, _ in leased if until <= now])
+    expired = sql.Array("int8", [pk for pk, *_, until, _ in leased if until <= now])
     if expired.values and (lost := len(script.add(_RELEASE, {"ids": expired, "now": now}).rows)):
         deltas = counts.deltas({counts.at(DeliveryOutcome.TIMEOUT, name): lost})
         script.add(counts.APPEND, {"stream": breaker.policy.stream, "now": now} | deltas)
@@ -245,7 +254,7 @@ def _probe_candidates(breaker: CircuitBreaker, params: dict[str, Any]) -> list[A
 
 
 def _first_free(candidates: list[Any]) -> str | None:
-    return next((aggregate_id for _, aggregate_id, _, is_behind in candidates if not is_behind), None)
+    return next((aggregate_id for _, aggregate_id, *_, is_behind in candidates if not is_behind), None)
 
 
 def renew(held: Sequence[Message], now: datetime, term: timedelta = LEASE) -> None:
@@ -253,4 +262,4 @@ def renew(held: Sequence[Message], now: datetime, term: timedelta = LEASE) -> No
 
 
 def wake_next(destination: str, aggregate_ids: set[str], now: datetime) -> None:
-    sql.run(_WAKE_THESE, {"name": destination, "now": now, "aggregate_ids": sql.Array("text", list(aggregate_ids))})
+    sql.run(_WAKE_NEXT, {"name": destination, "now": now, "aggregate_ids": sql.Array("text", list(aggregate_ids))})

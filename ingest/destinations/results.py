@@ -42,37 +42,47 @@ _RESULTS = sql.Rows(
     "detail text, response text, state text, next_trigger text, failures int4, due_at timestamptz, reason text,"
     "error text",
 )
+_MOVED = "state, trigger, failures, due_at, owed_at, reason, error"
+# The updates look their values up by id. As joins, they could be planned to read every row once for each result.
 _RECORD = f"""
-    WITH held AS (
-        SELECT id, token, stream, aggregate_id, state, revision, resends FROM ingest_delivery
-        WHERE id = ANY (%(result_id)b::int8[]) AND due_at > {NOW} ORDER BY id FOR UPDATE
-    ), accepted AS (
-        SELECT result.*, stream, aggregate_id, held.state AS was,
+    WITH accepted AS (
+        SELECT result.*, stream, aggregate_id, follows, owed_at,
+               held.state AS old_state, held.trigger AS old_trigger, held.failures AS old_failures,
                -- The state changed while this one was in flight.
                result.state <> 'retrying' AND (held.revision > result.revision OR held.resends > result.resends)
                AS again
-        FROM {_RESULTS} JOIN held USING (id, token)
+        FROM {_RESULTS}, LATERAL (
+            SELECT token, due_at, stream, aggregate_id, follows, owed_at, state, trigger, failures, revision, resends
+            FROM ingest_delivery WHERE id = result.id AND {NOW} IS NOT NULL OFFSET 0 FOR UPDATE
+        ) AS held WHERE held.token = result.token AND held.due_at > {NOW}
+    ), move (id, stream, aggregate_id, follows, outcome, old_state, {_MOVED}) AS (
+        SELECT id, stream, aggregate_id, follows, outcome, old_state, state, coalesce(next_trigger, old_trigger),
+               coalesce(failures, old_failures), due_at, owed_at, reason, error
+        FROM accepted WHERE NOT again
+        UNION ALL
+        SELECT id, stream, aggregate_id, follows, outcome, old_state, 'pending', old_trigger, 0, {NOW}, {NOW}, '', ''
+        FROM accepted WHERE again
     ), moved AS (
-        UPDATE ingest_delivery AS d
-        SET state = CASE WHEN again THEN 'pending' ELSE accepted.state END,
-            trigger = coalesce(next_trigger, d.trigger),
-            failures = CASE WHEN again THEN 0 ELSE coalesce(accepted.failures, d.failures) END,
-            due_at = CASE WHEN again THEN {NOW} ELSE accepted.due_at END,
-            owed_at = CASE WHEN again THEN {NOW} ELSE owed_at END,
-            reason = CASE WHEN again THEN '' ELSE accepted.reason END,
-            error = CASE WHEN again THEN '' ELSE accepted.error END, token = NULL, processed_at = {NOW}
-        FROM accepted WHERE d.id = ANY (%(result_id)b::int8[]) AND d.id = accepted.id
-        RETURNING d.id, d.stream, was, d.state, outcome
+        UPDATE ingest_delivery AS d SET token = NULL, follows = NULL, processed_at = {NOW}, ({_MOVED}) = (
+            SELECT {_MOVED} FROM jsonb_populate_record(
+                NULL::ingest_delivery, (SELECT jsonb_object_agg(id, move) FROM move) -> d.id::text
+            )
+        ) WHERE id = ANY (ARRAY(SELECT id FROM move))
     ), dropped AS (
         DELETE FROM ingest_deliverysnapshot
-        WHERE delivery_id = ANY (ARRAY(SELECT id FROM moved WHERE state = 'delivered'))
+        WHERE delivery_id = ANY (ARRAY(SELECT id FROM move WHERE state = 'delivered'))
     ), counted AS (
         INSERT INTO ingest_counterdelta (stream, at, name, amount)
-        SELECT stream, {NOW}, name || %(at_destination)s, sum(amount) FROM moved, LATERAL (
-            VALUES (%(in_state)s || was, -1), (%(in_state)s || state, 1), (outcome, 1)
+        SELECT stream, {NOW}, name || %(at_destination)s, sum(amount) FROM move, LATERAL (
+            VALUES (%(in_state)s || old_state, -1), (%(in_state)s || state, 1), (outcome, 1)
         ) AS delta (name, amount) GROUP BY stream, name HAVING sum(amount) <> 0
+    ), next AS (
+        SELECT asleep.id, CASE WHEN state = 'delivered' AND finished.id < asleep.id THEN finished.id END AS follows
+        FROM move AS finished, LATERAL ({claims.NEXT_ASLEEP}) AS asleep
     ), woken AS (
-        {claims.WAKE_NEXT.format(now=NOW, aggregate_ids="ARRAY(SELECT aggregate_id FROM accepted)")}
+        UPDATE ingest_delivery AS d SET due_at = {NOW},
+            follows = least(follows, ((SELECT jsonb_object_agg(id, follows) FROM next) ->> d.id::text)::int8)
+        WHERE id = ANY (ARRAY(SELECT id FROM next))
     )
     INSERT INTO ingest_deliveryattempt (
         destination, at, delivery_id, stream, revision, outcome, trigger, duration_ms, status, detail, response
@@ -111,7 +121,8 @@ def _write(script: Script, name: str, decided: Sequence[tuple[Result, _Next]]) -
             *(one.message.delivery_pk, one.message.token, one.message.resends, one.message.revision),
             *(one.outcome, one.message.trigger, one.duration_ms, one.status, one.detail, one.response, *after),
         )
-        for one, after in decided
+        # The rows are locked in this order.
+        for one, after in sorted(decided, key=lambda pair: pair[0].message.delivery_pk)
     ]
     if rows:
         names = {"name": name, "in_state": counts.in_state(""), "at_destination": counts.at("", name)}

@@ -34,25 +34,32 @@ _GATHER_SECONDS = 0.002
 # The job ends when nothing is in flight or due within this time. The clock starts the next.
 _LINGER_SECONDS = 0.5
 
-_NEXT_WORK = f"""
+_WORK = """
     SELECT name, CASE
         WHEN resend_from IS NOT NULL THEN now
         WHEN paused = 'automatic' THEN greatest(probe_at, quiet_until, next_slot)
         ELSE greatest(first.due_at, quiet_until, next_slot)
     END, first.due_at, now
-    FROM ingest_destination, LATERAL (SELECT {claims.FIRST_DUE} AS due_at OFFSET 0) AS first,
-         (SELECT coalesce(%(now)s::timestamptz, clock_timestamp()) AS now) AS clock
+    FROM ingest_destination, (SELECT {now} AS now) AS clock, LATERAL (SELECT {due_at} AS due_at OFFSET 0) AS first,
+         LATERAL (SELECT max(next_slot) AS next_slot FROM ingest_deliverypace WHERE destination = name) AS pace
     WHERE name = ANY (%(names)s) AND paused <> 'operator' AND (first.due_at IS NOT NULL OR resend_from IS NOT NULL)
 """
+_POLL = _WORK.format(now="clock_timestamp()", due_at=claims.FIRST_DUE)
+# Any that is due will do, and the newest is found without passing those that have gone.
+_LAST_DUE = """(
+    SELECT due_at FROM ingest_delivery WHERE destination = name AND token IS NULL AND due_at <= now
+    ORDER BY due_at DESC LIMIT 1
+)"""
+_NEXT_WORK = _WORK.format(now="%(now)s::timestamptz", due_at=f"coalesce({_LAST_DUE}, {claims.FIRST_DUE})")
 
 
 def next_work(names: Iterable[str], now: datetime) -> dict[str, datetime]:
-    """When each of these destinations next has something to send."""
-    return {name: at for name, at, *_ in _poll(names, now)}
+    """When each of these destinations next has something to send, or some past time if it has already."""
+    return {name: at for name, at, *_ in _work(_NEXT_WORK, names, now)}
 
 
-def _poll(names: Iterable[str], now: datetime | None = None) -> list[Any]:
-    return sql.run(_NEXT_WORK, {"names": names, "now": now}) if (names := list(names)) else []
+def _work(statement: str, names: Iterable[str], now: datetime | None = None) -> list[Any]:
+    return sql.run(statement, {"names": names, "now": now}) if (names := list(names)) else []
 
 
 def exchange(
@@ -149,7 +156,7 @@ class Sender:
         due: list[str] = []
         if time.monotonic() >= self._poll_at or not (answered or self._in_flight):
             began, waits = time.monotonic(), []
-            for name, at, first_due, now in _poll(self._configuration.destinations):
+            for name, at, first_due, now in _work(_POLL, self._configuration.destinations):
                 cursor = self._cursors[name]
                 cursor.due_at, cursor.id = min(first_due or now, now), 0
                 if at <= now:

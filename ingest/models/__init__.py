@@ -6,7 +6,7 @@ from ingest.models.alerts import Alert, Announcement, Notification, StaleCursor,
 from ingest.models.catch_up import CatchUpProgress
 from ingest.models.causes import Cause, CauseHour
 from ingest.models.decisions import AuditEntry, Erasure, OperatorDecision
-from ingest.models.deliveries import Delivery, DeliveryAttempt, Destination
+from ingest.models.deliveries import Delivery, DeliveryAttempt, DeliveryPace, Destination
 from ingest.models.events import Attempt, AttemptRow, Event, InboxEntry, Payload
 from ingest.models.fetching import FetchPace, FetchTry
 from ingest.models.heads_polls import HeadsPoll
@@ -35,6 +35,7 @@ __all__ = [
     "CounterDelta",
     "Delivery",
     "DeliveryAttempt",
+    "DeliveryPace",
     "Destination",
     "Erasure",
     "Event",

@@ -34,10 +34,22 @@ class Destination(Scoped):
     # Set by Retry-After.
     quiet_since = models.DateTimeField(null=True)
     quiet_until = models.DateTimeField(null=True)
-    # When `rate` next allows a request.
-    next_slot = models.DateTimeField(null=True)
     # While all state is being resent: the aggregate id to go on from.
     resend_from = models.TextField(null=True)
+
+
+class DeliveryPace(Scoped):
+    """When a destination's `rate` next allows a request.
+
+    Each claim replaces the row. If it were updated, every read would pass all the versions that an old snapshot keeps.
+    """
+
+    stream = KeyField()
+    destination = KeyField()
+    next_slot = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index(name="deliverypace_latest", fields=["destination", "next_slot"])]
 
 
 class Delivery(DeadLetterFields):
@@ -87,6 +99,8 @@ class Delivery(DeadLetterFields):
     due_at = models.DateTimeField(null=True)
     # Set while it is in flight. Only the holder of this number may record a result. Each claim's is higher.
     token = models.BigIntegerField(null=True)
+    # The delivered one that woke it. Searches of its aggregate begin there, and pass none of the rows that have gone.
+    follows = models.BigIntegerField(null=True)
     # It was discarded once, so later ones may have passed it.
     given_up = models.BooleanField(db_default=False)
 

@@ -1,5 +1,6 @@
 """Events move between the partitions of their table, and the attempt that decides one stays in its row."""
 
+import psycopg
 import pytest
 from django.db import connection
 
@@ -95,7 +96,12 @@ def test_queues_shrink_in_a_lull_and_keep_their_events(inbox, monkeypatch):
     grown = size()
     queues.shrink()
     assert size() == grown > 500_000
-    Event.objects.filter(state="pending").update(received_at="2020-01-01T00:00Z")
+    with psycopg.connect(**connection.get_connection_params()) as reader:
+        reader.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        reader.execute("SELECT 1")
+        Event.objects.filter(state="pending").update(received_at="2020-01-01T00:00Z")
+        queues.shrink()
+        assert size() == grown
     queues.shrink()
     assert size() < 200_000
     stream.send(event("parked", 1))
