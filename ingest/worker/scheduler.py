@@ -81,7 +81,7 @@ def periodic_tasks() -> list[PeriodicTask]:
 
 class Clock:
     def __init__(self) -> None:
-        self.tasks = [PeriodicTask(self._wake_long_work, 0, idle_seconds=4), *periodic_tasks()]
+        self.tasks = [PeriodicTask(self._wake_long_work, 1, idle_seconds=4), *periodic_tasks()]
         self._spares = {queue: Spare(queue) for queue in jobs.QUEUES}
         self._is_elected, self._next_beat = True, 0.0
         self._active_at, self._last_audit_pk = time.monotonic(), None
