@@ -66,7 +66,8 @@ class CircuitBreaker:
     def __init__(self, script: Script, policy: DestinationPolicy, locked: Answer | None = None) -> None:
         locked = locked or lock(script, policy)
         paces = script.add(_PACE, {"name": policy.name}).rows if policy.rate else []
-        self._pace_pk, self._next_slot = paces[0] if paces else (None, None)
+        self._pace_pk: int | None = paces[0][0] if paces else None
+        self._next_slot: datetime | None = paces[0][1] if paces else None
         [(now, token, *values)] = locked.rows
         self.script, self.policy = script, policy
         self.now: datetime = now

@@ -167,7 +167,7 @@ class Claim(NamedTuple):
         """Whether a longer look might fill the room that is left."""
         if self.trigger or not (rows := self.candidates.rows):
             return False
-        *_, room, _ = rows[0]
+        room: int = rows[0][3]
         return len(self.taken) < room and len(rows) == room + self.look_ahead
 
 
