@@ -29,18 +29,17 @@ def find(policy: Policy, document: dict[str, Any], traces: Sequence[TraceContext
     found = [(policy.trace_key, id) for id in {one.trace_id for one in traces}] if traces else []
     for key in policy.indexed_keys.values():
         try:
-            value = key.place.find(document)
+            if type(value := key.place.find(document)) is list:
+                found += [(key, text) for text in _identifiers(value)] if value else []
+            elif value is not None:
+                found.append((key, conversions.identifier(value)))
         except Invalid:
             continue
-        if value is not None and value != []:
-            for text in _identifiers(value):
-                found.append((key, text))
     return found
 
 
-def _identifiers(value: Any) -> set[str]:
-    """Of one value, or of lists of them."""
-    found, left = set(), [value]
+def _identifiers(values: list[Any]) -> set[str]:
+    found, left = set(), list(values)
     while left:
         if type(value := left.pop()) is list:
             left += value
