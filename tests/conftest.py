@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import sys
 
 import hypothesis
 import pytest
@@ -8,6 +9,7 @@ from django.conf import settings
 
 from ingest import processes
 from tests.support.engine import inbox, prune, wait  # noqa: F401
+from tests.support.plans import db  # noqa: F401
 from tests.support.receiver import receiver  # noqa: F401
 from tests.support.service import Service, migrated_template
 from tests.support.stopwatch import stopwatch  # noqa: F401
@@ -25,8 +27,19 @@ def starts_servers(item):
     return has_own_database or bool(names & {"make_service", "browser", "node"})
 
 
+def pytest_cmdline_main(config):
+    """Runs pytest's own `main` from this function's frame, which is made very large below."""
+    return config.pluginmanager.subset_hook_caller("pytest_cmdline_main", [sys.modules[__name__]])(config=config)
+
+
+# CPython keeps frames in blocks of 16 kB, and maps and unmaps one whenever a call crosses a block's end.
+# A frame of just over 512 kB gets a block of 1 MB, and all deeper calls fit in the rest.
+pytest_cmdline_main.__code__ = pytest_cmdline_main.__code__.replace(co_stacksize=1 << 16)
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "smoke: stays in `./run test` although it starts a service")
+    config.addinivalue_line("markers", "fresh_plans: uses no query plan that an earlier test made")
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     # Or each test client would list and read every static file.
     settings.WHITENOISE_AUTOREFRESH = True

@@ -1,3 +1,4 @@
+import pytest
 from django.db import connection
 
 from ingest.models import Attempt, CounterDelta, Delivery, DeliveryAttempt, Event, Gap, InboxEntry, Payload, Projection
@@ -55,6 +56,7 @@ def test_the_console_benchmark_loads_what_the_engine_would_write(inbox, tmp_path
         assert loaded == written[table], table
 
 
+@pytest.mark.fresh_plans
 def test_a_page_reads_few_of_many_events(inbox, tmp_path, admin_client):
     # The rows that earlier tests rolled back would count too.
     connection.connection.execute("TRUNCATE ingest_event CASCADE")

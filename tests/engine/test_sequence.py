@@ -206,6 +206,7 @@ def test_new_epoch_starts_again_with_the_state_carried_over(inbox):
     assert (stream.seen("a"), stream.reasons()) == ([1, 1, 2], ["arrived_after_skip"])
 
 
+@pytest.mark.fresh_plans
 def test_line_longer_than_a_batch_drains_and_times_out_whole(inbox, wait):
     stream = inbox('ordering = "sequence"\nprojector = "tests.support.projectors:total"')
     stream.store(*events("a", *range(2, 2600)))

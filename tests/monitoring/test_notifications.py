@@ -33,6 +33,7 @@ def told(receiver):
     return [[(change["status"], change["kind"], change["count"]) for change in changes] for changes in taken]
 
 
+@pytest.mark.fresh_plans
 def test_3000_gaps_are_one_message_and_their_end_is_another(inbox, paged, receiver, wait, settle, viewer, mailoutbox):
     stream = inbox('ordering = "sequence"', 'owner = "<!channel> & co"', name="ledger")
     paged('email = "oncall@example.com"')

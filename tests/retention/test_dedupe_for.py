@@ -144,6 +144,7 @@ def test_no_digest_stays_under_a_changed_id_once_keep_for_has_removed_the_event(
     assert (stream.events.count(), digests(stream)) == (0, set())
 
 
+@pytest.mark.fresh_plans
 def test_neither_a_sweep_nor_an_erasure_reads_the_whole_inbox(inbox, wait, prune):
     stream = inbox(LATEST, A_DAY)
     stream.send(event("old", 1))
