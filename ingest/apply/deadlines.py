@@ -9,6 +9,9 @@ from ingest.streams import Policy
 from ingest.values.lifecycle import Trigger
 
 _WITH_OPEN_GAPS = skip_scan.streams("ingest_gap", "clock_started_at", "state = 'open'")
+_WAITING = f"""
+    SELECT ARRAY({_WITH_OPEN_GAPS}), (SELECT min(retry_at) FROM ingest_event_waiting WHERE retry_at IS NOT NULL)
+"""
 _TIMEOUTS = sql.Rows("policy", "stream text, overdue timestamptz")
 _QUEUE = f"""
     WITH retries AS (
@@ -33,7 +36,10 @@ _QUEUE = f"""
 
 
 def queue_due(policies: Mapping[str, Policy], now: datetime) -> None:
-    waiting = [policies[name] for (name,) in sql.run(_WITH_OPEN_GAPS) if name in policies]
+    [(with_gaps, next_retry)] = sql.run(_WAITING)
+    if not with_gaps and (next_retry is None or next_retry > now):
+        return
+    waiting = [policies[name] for name in with_gaps if name in policies]
     sequences = [(policy.name, now - policy.gap_timeout) for policy in waiting if policy.ordering == "sequence"]
     imports = import_holds.clock_starts(name for name, _ in sequences)
     running = [(name, overdue) for name, overdue in sequences if imports.get(name, overdue) <= overdue]
