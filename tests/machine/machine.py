@@ -30,7 +30,7 @@ from ingest.worker import calls
 from tests.machine.checks import KEYS, Checks
 from tests.machine.model import Aggregate, Sent
 from tests.support import projectors, replays
-from tests.support.engine import ONE_TRY, event
+from tests.support.engine import LATEST, ONE_TRY, event
 
 NAMES = "ab"
 # No producer has a version above this, so a higher head is wrong.
@@ -89,6 +89,7 @@ class Machine(Checks):
         self.monkeypatch.setattr(holds, "MOST_PARKED", most_parked)
         self.monkeypatch.setattr(backfill, "STEP", 3)
         self.inbox.tables.clear()
+        self.neighbour = self.inbox(LATEST)
         self.write_the_file(key)
         for send in ("events", "state"):
             table = self.receiver.table(self.stream.name, f'send = "{send}"', "retry.attempts = 1", path=f"/{send}")
@@ -115,6 +116,15 @@ class Machine(Checks):
         if one_by_one:
             Task.objects.update(batch_limit=1)
             batches.run_next(self.stream.policy)
+        elif not self.stream.policy.runs_users_code:
+            self.share_a_batch()
+
+    def share_a_batch(self):
+        """With a stream whose aggregates have the same names, and versions that would show in the other's states."""
+        version = HIGHEST + next(self.turns)
+        self.neighbour.store(*(event(name, version) for name in NAMES))
+        batches.run_together([self.neighbour.policy, self.stream.policy])
+        assert [self.neighbour.state(name) for name in NAMES] == [{"n": version}] * len(NAMES)
 
     def store(self, events):
         fresh = sum(self.model[name].receive(sent) for name, sent in events)
