@@ -26,6 +26,7 @@ def entries_read(work):
     return sql.run(READ)[0][0] - before, result
 
 
+@pytest.mark.fresh_plans
 @pytest.mark.parametrize("limit", ["", "rate = 1000"])
 def test_later_deliveries_read_no_more_than_early_ones(wired, wait, limit):
     stream, cursor, answers, costs = wired(SEQUENCE, limit), claims.Cursor(), [], []
@@ -42,6 +43,7 @@ def test_later_deliveries_read_no_more_than_early_ones(wired, wait, limit):
     assert DeliveryPace.objects.count() == bool(limit)
 
 
+@pytest.mark.fresh_plans
 def test_clock_finds_a_backlog_without_passing_what_has_gone(wired):
     stream = wired(SEQUENCE)
     stream.send(*(event("a", version) for version in range(1, 41)))

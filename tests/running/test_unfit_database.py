@@ -27,7 +27,7 @@ def server(shared_server):
 @pytest.fixture
 def on(make_service):
     shared = {"REDIS_URL": "none", "INORDER_SECRET_KEY": "k" * 64}
-    return lambda url: make_service(STREAMS, env={"DATABASE_URL": url} | shared)
+    return lambda url, more="": make_service(STREAMS + more, env={"DATABASE_URL": url} | shared)
 
 
 def in_host(service, *arguments):
@@ -65,11 +65,13 @@ def test_other_ways_of_sharing_a_session_are_refused(server, on, lines):
         assert refused(on(url).run("check"), "session mode")
 
 
-def test_a_pooler_in_session_mode_works(server, on):
+def test_a_pooler_in_session_mode_works(server, on, receiver):
     with pgbouncer(server, "pool_mode = session", "default_pool_size = 50") as url:
-        service = on(url).start()
+        destination = receiver.table("plans", 'send = "events"')
+        service = on(url, f"\n[destinations.crm]\n{destination}").start()
         service.send("plans", plan(1), plan(2))
         eventually(lambda: service.state("plans", "a"), {"n": 2})
+        eventually(lambda: service.api("destinations/crm").json["counts"]["delivered"], 2)
         assert service.stop() == 0
 
 
