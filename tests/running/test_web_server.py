@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 import uvloop
-from django.http import StreamingHttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 
 from consoleapp.serve import web
 from consoleapp.serve.bridge import Bridge
@@ -179,3 +179,13 @@ def test_download_that_fails_is_broken_off_and_its_error_is_not_quoted(caplog):
 def test_head_of_a_download_has_no_body():
     request = b"HEAD / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
     assert answer_to(request, download([b"row"])).partition(b"\r\n\r\n")[2] == b""
+
+
+@pytest.mark.parametrize("response", [HttpResponse(b"page"), StreamingHttpResponse([b"row"])], ids=["page", "download"])
+def test_each_cookie_has_a_header_of_its_own(response):
+    def site(environ, start_response):
+        start_response("200 OK", [("Set-Cookie", " a=1"), ("Set-Cookie", " b=2")])
+        return response
+
+    answer = answer_to(b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n", Bridge(site))
+    assert b"Set-Cookie: a=1\r\nSet-Cookie: b=2\r\n" in answer
