@@ -19,6 +19,7 @@ from ingest.streams.config.tables import digest_of
 
 _RELEASE = version("inorder")
 _NOT_THE_USERS = {*sys.stdlib_module_names, "ingest", "consoleapp"}
+_LIBRARIES = {sysconfig.get_path(kind) for kind in ("purelib", "platlib")}
 _THIS_PROCESS = uuid4().hex
 
 
@@ -129,7 +130,7 @@ def _imported_by(node: ast.AST, package: str) -> Iterator[str]:
 
 
 def _is_installed(path: Path) -> bool:
-    return any(path.is_relative_to(sysconfig.get_path(kind)) for kind in ("purelib", "platlib"))
+    return any(map(path.is_relative_to, _LIBRARIES))
 
 
 def _hash(path: Path) -> str:
