@@ -18,7 +18,6 @@ from ingest.apply.stream_projector import BatchProjector, Spent
 from ingest.db import sql
 from ingest.db.time_limit import TimeLimit
 from ingest.erasure import scrub
-from ingest.ordering.decision import Decision
 from ingest.store import wake
 from ingest.store.moves import Overtaken
 from ingest.streams import Policy
@@ -40,43 +39,44 @@ def run_next(policy: Policy) -> int:
     claimed = claims.MAX_EVENTS if batch.is_full else len(batch.tasks)
     if batch.is_full:
         wake.now(wake.APPLY, policy.name)
-    _attempt([batch])
+    try:
+        run(batch)
+    except Overtaken:
+        leases.end(batch.lease_pk)
+    except Error as error:
+        kind = (getattr(error.__cause__, "sqlstate", None) or "")[:2]
+        if kind in _CAUSED_BY_CONTENT:
+            cause = str(error).partition("\n")[0]
+            leases.blame(policy, batch.lease_pk, f"PostgreSQL refused the write: {cause}")
+        else:
+            leases.end(batch.lease_pk)
+            if kind != _CONFLICT:
+                raise
+    except Exception as error:
+        what = f"A batch of {policy.name} failed, and is tried again in parts"
+        safe_errors.log(logger, what, error, stream=policy.name)
+        leases.blame(policy, batch.lease_pk, tracebacks.describe(error), tracebacks.trace(error))
     return claimed
+
+
+def may_run_together(policy: Policy) -> bool:
+    """Not with its user's code, or a walk through a whole table, either of which could hold up the other streams."""
+    return not (policy.runs_users_code or ":" in (policy.preset or "") or implied.are_possible(policy))
 
 
 def run_together(policies: Sequence[Policy]) -> tuple[int, list[Policy]]:
     """Returns how many tasks it claimed, and the streams that need a turn of their own."""
     batches, others = claims.claim_together(policies)
     claimed = sum(len(batch.tasks) for batch in batches)
-    _attempt(batches)
-    return claimed, others
-
-
-def _attempt(batches: list[Batch]) -> None:
-    """A batch that is blamed runs alone next time, so one stream's fault is charged to no other."""
-    lease_pks = [batch.lease_pk for batch in batches]
     try:
         run(*batches)
-    except Overtaken:
-        leases.end(*lease_pks)
-    except Error as error:
-        kind = (getattr(error.__cause__, "sqlstate", None) or "")[:2]
-        if kind in _CAUSED_BY_CONTENT:
-            cause = str(error).partition("\n")[0]
-            for batch in batches:
-                leases.blame(batch.policy, batch.lease_pk, f"PostgreSQL refused the write: {cause}")
-        else:
-            leases.end(*lease_pks)
-            if kind != _CONFLICT:
-                raise
-    except Exception as error:
-        if len(batches) > 1:
-            safe_errors.log(logger, f"The batches of {len(batches)} streams failed, and are tried again apart", error)
-        else:
-            stream = batches[0].policy.name
-            safe_errors.log(logger, f"A batch of {stream} failed, and is tried again in parts", error, stream=stream)
-        for batch in batches:
-            leases.blame(batch.policy, batch.lease_pk, tracebacks.describe(error), tracebacks.trace(error))
+    except Exception:
+        # Each runs alone next, which shows whose fault it was, and reports it.
+        lease_pks = [batch.lease_pk for batch in batches]
+        for pk in lease_pks - leases.end_unlocked(lease_pks).keys():
+            leases.end(pk)
+        others += [batch.policy for batch in batches]
+    return claimed, others
 
 
 def run(*batches: Batch) -> None:
@@ -85,21 +85,12 @@ def run(*batches: Batch) -> None:
         return
     with sql.brief(sum(len(batch.tasks) for batch in ready)):
         every = loader.load(ready, now)
+    if sound := [loaded for loaded in every if not loaded.erased]:
+        _decide_and_write(sound, now, began_ns)
     for loaded in every:
         if loaded.erased:
             # This ends the lease too. The batch's other aggregates are claimed again.
             scrub.scrub(loaded.policy.name, loaded.erased)
-    if not (every := [loaded for loaded in every if not loaded.erased]):
-        return
-    # Only a batch that runs alone calls its user's code.
-    with TimeLimit(every[0].policy.projector_timeout.total_seconds()) as limit:
-        spent = Spent()
-        decided = {one: _decide(one, BatchProjector(one.batch, one.payloads, limit, spent), now) for one in every}
-    with ExitStack() as traces:
-        if tracer := spans.tracer():
-            for loaded, decisions in decided.items():
-                traces.enter_context(applying.traced(tracer, loaded.policy.name, decisions, began_ns))
-        writer.write(decided, timezone.now())
 
 
 def _is_ready(batch: Batch) -> bool:
@@ -113,5 +104,16 @@ def _is_ready(batch: Batch) -> bool:
     return False
 
 
-def _decide(loaded: Loaded, projector: BatchProjector, now: datetime) -> list[Decision]:
-    return [ordering.decide(loaded.policy, aggregate, projector, now) for aggregate in loaded.aggregates.values()]
+def _decide_and_write(every: list[Loaded], now: datetime, began_ns: int) -> None:
+    decided, spent = {}, Spent()
+    # Only a batch that runs alone calls its user's code.
+    with TimeLimit(every[0].policy.projector_timeout.total_seconds()) as limit:
+        for loaded in every:
+            projector = BatchProjector(loaded.batch, loaded.payloads, limit, spent)
+            aggregates = loaded.aggregates.values()
+            decided[loaded] = [ordering.decide(loaded.policy, aggregate, projector, now) for aggregate in aggregates]
+    with ExitStack() as traces:
+        if tracer := spans.tracer():
+            for loaded, decisions in decided.items():
+                traces.enter_context(applying.traced(tracer, loaded.policy.name, decisions, began_ns))
+        writer.write(decided, timezone.now())

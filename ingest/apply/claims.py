@@ -136,18 +136,25 @@ def claim_together(policies: Sequence[Policy]) -> tuple[list[Batch], list[Policy
         sweep = sweeps[policy.name]
         batch = Batch(policy, sweep.generation, revision_floor=sweep.revision_floor)
         batch.fill(task for task in tasks if task.aggregate_id not in sweep.leased)
-        if _are_few_and_new(tasks) and count + len(batch.tasks) <= MAX_EVENTS and size + batch.size <= MAX_BYTES:
+        if (
+            _are_few_and_new(policy, tasks)
+            and count + len(batch.tasks) <= MAX_EVENTS
+            and size + batch.size <= MAX_BYTES
+        ):
             batches.append(batch)
             count, size = count + len(batch.tasks), size + batch.size
         else:
             others.append(policy)
-    # In the order in which operators lock streams.
-    return _lease(sorted(batches, key=lambda batch: batch.policy.name)), others
+    # Longest waiting first, in case there is no room or time for all.
+    return sorted(_lease(batches), key=lambda batch: min(batch.tasks)), others
 
 
-def _are_few_and_new(tasks: list[Task]) -> bool:
+def _are_few_and_new(policy: Policy, tasks: list[Task]) -> bool:
     """An operator's task can mean a long rebuild, and one with a limit was in a batch that failed."""
-    return len(tasks) <= FEW_TASKS and all(task.trigger == Trigger.FIRST and not task.batch_limit for task in tasks)
+    return len(tasks) <= FEW_TASKS and all(
+        task.trigger == Trigger.FIRST and not task.batch_limit and task.read_under in (None, policy.reading_digest)
+        for task in tasks
+    )
 
 
 @sql.brief()

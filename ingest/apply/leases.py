@@ -10,7 +10,7 @@ from ingest.db import sql
 from ingest.models import Task
 from ingest.ordering.decision import charge
 from ingest.ordering.facts import Failure
-from ingest.store import moves, tasks
+from ingest.store import heads, moves, tasks
 from ingest.streams import Policy
 from ingest.values.lifecycle import State, Trigger
 
@@ -19,7 +19,12 @@ _PARTS = 16
 _BASELINE_FAILED = "The worker failed, died or hung while it folded the history from the new baseline."
 
 _RENEW = "UPDATE ingest_lease SET expires_at = now() + %(term)s WHERE id = %(lease)s RETURNING 1"
-_END = "DELETE FROM ingest_lease WHERE id = ANY (%(leases)b::int8[]) RETURNING task_ids, batch_limit"
+_END = "DELETE FROM ingest_lease WHERE id = %(lease)s RETURNING task_ids, batch_limit"
+_END_UNLOCKED = f"""
+    DELETE FROM ingest_lease AS lease
+    WHERE id = ANY (ARRAY(SELECT id FROM ingest_lease WHERE id = ANY (%(leases)b::int8[]) FOR UPDATE SKIP LOCKED))
+    RETURNING id, ({heads.ANY.format(stream="lease.stream")})
+"""
 _ABANDONED = """
     SELECT id FROM ingest_lease
     WHERE stream = %(stream)s AND (expires_at < now() OR NOT EXISTS (SELECT FROM pg_stat_get_activity(backend_pid)))
@@ -33,9 +38,14 @@ def renew(batch: Batch) -> None:
         raise moves.Overtaken
 
 
-def end(*lease_pks: int) -> bool:
+def end(lease_pk: int) -> bool:
     """False if the lease was taken away, in which case nothing of its batch may be written."""
-    return bool(sql.run(_END, {"leases": sql.Array("int8", lease_pks)}))
+    return bool(sql.run(_END, {"lease": lease_pk}))
+
+
+def end_unlocked(lease_pks: list[int]) -> dict[int, bool]:
+    """Not those that are gone or being taken away. For each, whether its stream has an aggregate behind a head."""
+    return dict(sql.run(_END_UNLOCKED, {"leases": sql.Array("int8", lease_pks)}))
 
 
 @transaction.atomic
@@ -47,7 +57,7 @@ def take_back_abandoned(policy: Policy) -> None:
 @transaction.atomic
 def blame(policy: Policy, lease_pk: int, error: str, trace: str = "") -> None:
     """Split a failed batch. Only an event that was already running alone is charged."""
-    for task_ids, batch_limit in sql.run(_END, {"leases": sql.Array("int8", [lease_pk])}):
+    for task_ids, batch_limit in sql.run(_END, {"lease": lease_pk}):
         failed = Task.objects.filter(pk__in=task_ids)
         task = failed.first() if batch_limit == 1 else None
         event = loader.arrival(task.event_id, task.trigger) if task and task.event_id else None

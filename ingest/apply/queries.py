@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ingest.db import sql
+from ingest.db.skip_scan import any_in_streams
 from ingest.ordering.facts import Event
 from ingest.ordering.ties import MOST_COMPARED
-from ingest.store import fetch_holds
+from ingest.store import erased, fetch_holds
 from ingest.values.versions import decode
 
 # In the order of `ordering.facts.Event`.
@@ -30,21 +31,12 @@ IS_WAITING = f"""
 EVENTS = f"SELECT {EVENT} FROM ingest_event WHERE id = ANY (%(ids)b::int8[])"
 PENDING_EVENTS = f"SELECT {EVENT} FROM ingest_event_pending WHERE id = ANY (%(ids)b::int8[])"
 
-AGGREGATES = sql.Rows("wanted", "aggregate_id text")
-STARTS = sql.Rows("wanted", "aggregate_id text, epoch int8, version text, length int8")
-PLACES = sql.Rows("wanted", "stream text, aggregate_id text")
+AGGREGATES = sql.Rows("wanted", "stream text, aggregate_id text")
 GENERATIONS = sql.Rows("wanted", "stream text, aggregate_id text, generation int8, with_state bool")
 DEADLINES = sql.Rows("wanted", "stream text, aggregate_id text, overdue timestamptz")
 POSITIONS = sql.Rows("wanted", "stream text, aggregate_id text, epoch int8, version text, holder int8")
-RANGES = sql.Rows("wanted", "stream text, aggregate_id text, epoch int8, version text, length int8")
+STARTS = sql.Rows("wanted", "stream text, aggregate_id text, epoch int8, version text, length int8")
 _WHOSE = "wanted.stream, wanted.aggregate_id"
-
-
-def _any(table: str, where: str = "true", order: str = "aggregate_id") -> str:
-    """Most streams have no such row, and then a statement that starts with this costs one look-up for each."""
-    rows = f"SELECT true FROM {table} WHERE stream = ANY (%(streams)b::text[]) AND {where}"
-    return f"({rows} ORDER BY stream, {order} LIMIT 1)"
-
 
 # NULL once the states before it have used up the room.
 STATE_THAT_FITS = (
@@ -60,25 +52,17 @@ PROJECTIONS = f"""
     ) AS found ON true
     LEFT JOIN LATERAL (
         SELECT epoch, version, deleted, pruned FROM ingest_baseline
-        WHERE {_OF_AGGREGATE} AND {_any("ingest_baseline")} LIMIT 1
+        WHERE {_OF_AGGREGATE} AND {any_in_streams("ingest_baseline")} LIMIT 1
     ) AS start ON true
-"""
-_ERASURE = f"SELECT true FROM ingest_erasure WHERE {_OF_AGGREGATE} LIMIT 1"
-ERASED = f"SELECT {_WHOSE} FROM {PLACES} WHERE {_any('ingest_erasure')} AND ({_ERASURE})"
-RESETS = f"""
-    SELECT {_WHOSE}, found.* FROM {PLACES}, LATERAL (
-        SELECT epoch, boundary FROM ingest_operatordecision WHERE {_OF_AGGREGATE} AND kind = 'reset' OFFSET 0
-    ) AS found
-    WHERE {_any("ingest_operatordecision", "kind = 'reset'")}
 """
 _HOLDING = "state IN ('dead', 'parked') AND reason IN ('version_conflict', 'version_reset', 'unjudged')"
 HOLDS = f"""
     SELECT {_WHOSE}, kind, found.id
-    FROM {PLACES}, unnest(ARRAY['version_conflict', 'version_reset', 'unjudged']) AS kind, LATERAL (
+    FROM {AGGREGATES}, unnest(ARRAY['version_conflict', 'version_reset', 'unjudged']) AS kind, LATERAL (
         SELECT id FROM ingest_event WHERE {_OF_AGGREGATE} AND {_HOLDING} AND reason = kind AND NOT passed
         ORDER BY aggregate_id, reason LIMIT 1
     ) AS found
-    WHERE {_any("ingest_event", _HOLDING, "aggregate_id, reason")}
+    WHERE {any_in_streams("ingest_event", _HOLDING, "aggregate_id, reason")}
 """
 _OPEN_GAP = f"ingest_gap AS gap WHERE {_OF_AGGREGATE} AND closed_at IS NULL AND NOT of_head LIMIT 1"
 GAPS = f"""
@@ -110,10 +94,10 @@ _DECIDED_FROM = f"""
     WHERE {_OF_AGGREGATE} AND (epoch, version) >= (wanted.epoch, wanted.version) AND state <> 'pending'
     ORDER BY epoch, version LIMIT 1
 """
-NOTHING_DECIDED_FROM = f"SELECT {_WHOSE} FROM {RANGES} WHERE ({_DECIDED_FROM}) IS NULL"
+NOTHING_DECIDED_FROM = f"SELECT {_WHOSE} FROM {STARTS} WHERE ({_DECIDED_FROM}) IS NULL"
 # Aggregates with a decision, a gap, an event that waits or is dead, a decided event from here on, or an erasure.
 IRREGULAR = f"""
-    SELECT wanted.stream FROM {RANGES} WHERE coalesce(
+    SELECT wanted.stream FROM {STARTS} WHERE coalesce(
         (SELECT true FROM ingest_operatordecision WHERE {_OF_AGGREGATE} ORDER BY epoch, last LIMIT 1),
         (SELECT true FROM {_OPEN_GAP}),
         (
@@ -121,11 +105,11 @@ IRREGULAR = f"""
             ORDER BY epoch, version LIMIT 1
         ),
         ({_DECIDED_FROM}),
-        ({_ERASURE})
+        ({erased.OF_WANTED})
     )
 """
 PARKED = f"""
-    SELECT wanted.stream, found.* FROM {RANGES}, LATERAL (
+    SELECT wanted.stream, found.* FROM {STARTS}, LATERAL (
         SELECT {EVENT} FROM ingest_event
         WHERE {_OF_AGGREGATE} AND (epoch, version) > (wanted.epoch, wanted.version) AND {IS_WAITING}
         ORDER BY epoch, version FETCH FIRST (wanted.length) ROWS WITH TIES
@@ -133,7 +117,7 @@ PARKED = f"""
 """
 _DECISIONS = f"SELECT id, kind, epoch, first, last, event_id FROM ingest_operatordecision WHERE {_OF_AGGREGATE}"
 DECISIONS_AHEAD = f"""
-    SELECT {_WHOSE}, found.* FROM {RANGES}, LATERAL (
+    SELECT {_WHOSE}, found.* FROM {STARTS}, LATERAL (
         {_DECISIONS} AND (epoch, last) > (wanted.epoch, wanted.version) AND kind <> 'reset' OFFSET 0
     ) AS found
 """
@@ -152,7 +136,7 @@ REMOVED = f"""
         ({_REMOVED} AND epoch = wanted.epoch AND version = wanted.version LIMIT 1)
         UNION ALL ({_REMOVED} ORDER BY epoch DESC, version DESC LIMIT 1)
     ) AS found
-    WHERE {_any("ingest_removedevent")}
+    WHERE {any_in_streams("ingest_removedevent")}
 """
 
 _HISTORY = f"""

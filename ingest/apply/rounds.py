@@ -60,18 +60,17 @@ def drain(
 def _round(policies: Mapping[str, Policy]) -> Iterator[int]:
     """Gives each stream that has work one batch, and yields how many tasks each turn claimed.
 
-    Workers go in different orders, and leave out what another has done since. A stream with its user's code always
-    runs alone, so that a projector that is slow or crashes holds up no other stream.
+    Workers go in different orders, and leave out what another has done since.
     """
     busy = [policies[name] for name in claims.streams_with_work(policies.values())]
     random.shuffle(busy)
-    alone = [policy for policy in busy if policy.runs_users_code]
-    built_in = [policy for policy in busy if not policy.runs_users_code]
-    while len(built_in) > 1:
-        claimed, others = batches.run_together(built_in[:_TOGETHER])
+    alone = [policy for policy in busy if not batches.may_run_together(policy)]
+    together = list(filter(batches.may_run_together, busy))
+    while len(together) > 1:
+        claimed, others = batches.run_together(together[:_TOGETHER])
         yield claimed
-        alone, built_in = alone + others, built_in[_TOGETHER:]
-    alone += built_in
+        alone, together = alone + others, together[_TOGETHER:]
+    alone += together
     while alone:
         yield from map(batches.run_next, alone[:_TURNS])
         rest = alone[_TURNS:]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
-from ingest.apply import failed_corrections, gaps
+from ingest.apply import failed_corrections, gaps, leases
 from ingest.apply.claims import MAX_EVENTS, Batch
 from ingest.apply.loading.loaded import Loaded
 from ingest.db import sql
@@ -16,12 +16,8 @@ from ingest.streams import Policy
 from ingest.values.lifecycle import UNJUDGED, State, Trigger
 from ingest.values.versions import encode
 
-# No row for a lease that is gone, or that is being taken away. Each tells whether an aggregate is behind a head.
-_END_LEASES = f"""
-    DELETE FROM ingest_lease AS lease
-    WHERE id = ANY (ARRAY(SELECT id FROM ingest_lease WHERE id = ANY (%(leases)b::int8[]) FOR UPDATE SKIP LOCKED))
-    RETURNING id, ({heads.ANY.format(stream="lease.stream")})
-"""
+# With another stream's leases in hand, a write must not wait long for a row that someone has locked.
+_IMPATIENT = "SET LOCAL lock_timeout = '200ms'"
 _SNAPSHOTS = sql.Rows(
     "snapshot",
     "stream text, generation int8, aggregate_id text, epoch int8, version text, revision int8, state json,"
@@ -65,8 +61,9 @@ def write(decided: Mapping[Loaded, list[Decision]], now: datetime) -> None:
     """A batch that has lost its lease is left out. `Overtaken` then comes after the others are committed."""
     verdicts = {loaded: [v for decision in own for v in decision.verdicts] for loaded, own in decided.items()}
     with sql.brief(sum(len(loaded.batch.tasks) + len(own) for loaded, own in verdicts.items())):
-        leases = sql.Array("int8", [loaded.batch.lease_pk for loaded in decided])
-        has_heads = dict(sql.run(_END_LEASES, {"leases": leases}))
+        if len(decided) > 1:
+            sql.run(_IMPATIENT)
+        has_heads = leases.end_unlocked([loaded.batch.lease_pk for loaded in decided])
         held = {loaded: own for loaded, own in decided.items() if loaded.batch.lease_pk in has_heads}
         if epochs := [Event(pk=pk, epoch=epoch) for loaded in held for pk, epoch in loaded.new_epochs.items()]:
             Event.objects.bulk_update(epochs, ["epoch"])

@@ -10,3 +10,9 @@ def streams(table: str, index_order: str, where: str = "true") -> str:
         )
         SELECT name FROM found WHERE name IS NOT NULL
     """
+
+
+def any_in_streams(table: str, where: str = "true", index_order: str = "aggregate_id") -> str:
+    """A condition on the parameter `streams`. Most have no such row, and a statement then ends with this one look."""
+    rows = f"SELECT true FROM {table} WHERE stream = ANY (%(streams)b::text[]) AND {where}"
+    return f"({rows} ORDER BY stream, {index_order} LIMIT 1)"

@@ -1,7 +1,7 @@
 """Plain SQL on Django's connection, for the few statements where locks or speed matter."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -54,6 +54,11 @@ class Rows:
             f"{self.name}_{name}": Array(type, values)
             for (name, type), values in zip(self._columns, columns, strict=True)
         }
+
+    def by_stream(self, rows: Mapping[str, Iterable[Sequence[Any]]]) -> dict[str, Any]:
+        """For a table whose first column is the stream. The statement also gets the parameter `streams`."""
+        whole = [(stream, *row) for stream, own in rows.items() for row in own]
+        return self(whole) | {"streams": Array("text", list(rows))}
 
 
 @contextmanager

@@ -234,8 +234,8 @@ def _release_expired(breaker: CircuitBreaker, leased: list[Any]) -> int:
     script, name, now = breaker.script, breaker.policy.name, breaker.now
     expired = sql.Array("int8", [pk for pk, *_, until, _ in leased if until <= now])
     if expired.values and (lost := len(script.add(_RELEASE, {"ids": expired, "now": now}).rows)):
-        deltas = counts.deltas({counts.at(DeliveryOutcome.TIMEOUT, name): lost})
-        script.add(counts.APPEND, {"stream": breaker.policy.stream, "now": now} | deltas)
+        deltas = counts.deltas({breaker.policy.stream: {counts.at(DeliveryOutcome.TIMEOUT, name): lost}})
+        script.add(counts.APPEND, {"now": now} | deltas)
     return len(leased) - len(expired.values)
 
 

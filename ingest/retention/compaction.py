@@ -87,7 +87,8 @@ def _oldest_removable(params: dict[str, object], aggregate_ids: list[str]) -> di
     limit = {"limit": max(50, _MOST_AT_ONCE // len(aggregate_ids))}
     found: defaultdict[str, list[Event]] = defaultdict(list)
     kept: dict[str, Position] = {}
-    for row in sql.run(_FIRST_EVENTS, params | limit | queries.AGGREGATES([(id,) for id in aggregate_ids])):
+    wanted = queries.AGGREGATES([(params["stream"], id) for id in aggregate_ids])
+    for row in sql.run(_FIRST_EVENTS, params | limit | wanted):
         found[row[2]].append(event := queries.to_event(row[:-1]))
         if not row[-1]:
             kept.setdefault(event.aggregate_id, event.position)

@@ -25,7 +25,7 @@ _LOOK_AHEAD = 20
 _FINISHED = f"""
     SELECT found.* FROM {queries.STARTS}, LATERAL (
         SELECT {queries.EVENT} FROM ingest_event
-        WHERE stream = %(stream)s AND aggregate_id = wanted.aggregate_id
+        WHERE stream = wanted.stream AND aggregate_id = wanted.aggregate_id
           AND (epoch, version) >= (wanted.epoch, wanted.version) AND version IS NOT NULL
           AND state || '' IN ('applied', 'stale') AND fingerprint IS NOT NULL
         ORDER BY epoch, version FETCH FIRST (wanted.length) ROWS WITH TIES
@@ -38,7 +38,7 @@ def among(batch: Batch, old: dict[str, list[Event]], cutoff: datetime) -> dict[i
     policy, starts = batch.policy, {id: min(event.position for event in own) for id, own in old.items()}
     wanted = [(id, epoch, encode(version), len(old[id]) + _LOOK_AHEAD) for id, (epoch, version) in starts.items()]
     finished: defaultdict[str, list[Event]] = defaultdict(list)
-    for event in map(queries.to_event, sql.run(_FINISHED, {"stream": policy.name} | queries.STARTS(wanted))):
+    for event in map(queries.to_event, sql.run(_FINISHED, queries.STARTS.by_stream({policy.name: wanted}))):
         if event.received_at <= cutoff and partial.counts(policy, event):
             finished[event.aggregate_id].append(event)
     payloads = Payloads(policy)

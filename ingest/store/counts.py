@@ -20,15 +20,10 @@ _SOURCE = "source:"
 HTTP, DIRECT = _SOURCE + "http", _SOURCE + "direct"
 _HAS_MINUTES = f"NOT starts_with(name, '{_IN_STATE}') AND NOT starts_with(name, '{_SOURCE}')"
 
-DELTAS = sql.Rows("delta", "name text, amount int8")
+_DELTAS = sql.Rows("delta", "stream text, name text, amount int8")
 # For a WITH clause of the statement whose writes it counts.
-APPEND = f"""
-    INSERT INTO ingest_counterdelta (stream, at, name, amount)
-    SELECT %(stream)s, %(now)s, name, amount FROM {DELTAS}
-"""
+APPEND = f"INSERT INTO ingest_counterdelta (at, {_DELTAS.columns}) SELECT %(now)s, * FROM {_DELTAS}"
 
-_ALL = sql.Rows("delta", "stream text, name text, amount int8")
-APPEND_ALL = f"INSERT INTO ingest_counterdelta (at, {_ALL.columns}) SELECT %(now)s, * FROM {_ALL}"
 _TOTALS = """
     SELECT stream, name, sum(amount)::bigint
     FROM (
@@ -91,17 +86,13 @@ def last_at(stream: str, *names: str) -> str:
     )"""
 
 
-def deltas(changes: Mapping[str, int]) -> dict[str, object]:
-    """The parameters of `APPEND`, beside `stream` and `now`."""
-    return DELTAS([change for change in changes.items() if change[1]])
-
-
-def all_deltas(changes: Mapping[str, Mapping[str, int]]) -> dict[str, object]:
-    return _ALL([(stream, *change) for stream, own in changes.items() for change in own.items() if change[1]])
+def deltas(changes: Mapping[str, Mapping[str, int]]) -> dict[str, object]:
+    """The parameters of `APPEND`, beside `now`, for these changes by stream."""
+    return _DELTAS([(stream, *change) for stream, own in changes.items() for change in own.items() if change[1]])
 
 
 def add(stream: str, changes: Mapping[str, int], now: datetime) -> None:
-    sql.run(APPEND, {"stream": stream, "now": now} | deltas(changes))
+    sql.run(APPEND, {"now": now} | deltas({stream: changes}))
 
 
 def totals(stream: str | None = None) -> defaultdict[str, Counter[str]]:

@@ -1,18 +1,21 @@
 """Which aggregates have been erased."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from ingest.db import sql
+from ingest.db import skip_scan, sql
 
 ERROR = "Its aggregate was erased."
 
-# Most streams have none, and then this costs one look-up.
-AMONG = """
-    SELECT aggregate_id FROM ingest_erasure WHERE stream = %(stream)s AND aggregate_id = ANY (%({ids})b::text[])
-      AND (SELECT true FROM ingest_erasure WHERE stream = %(stream)s ORDER BY aggregate_id LIMIT 1)
-"""
-_AMONG = AMONG.format(ids="ids")
+OF_WANTED = "SELECT true FROM ingest_erasure WHERE stream = wanted.stream AND aggregate_id = wanted.aggregate_id"
+_WANTED = sql.Rows("wanted", "stream text, aggregate_id text")
+_AMONG = f"SELECT * FROM {_WANTED} WHERE {skip_scan.any_in_streams('ingest_erasure')} AND ({OF_WANTED})"
 
 
 def among(stream: str, aggregate_ids: Collection[str]) -> set[str]:
-    return {id for (id,) in sql.run(_AMONG, {"stream": stream, "ids": sql.Array("text", list(aggregate_ids))})}
+    return {id for _, id in among_streams({stream: aggregate_ids})}
+
+
+def among_streams(aggregate_ids: Mapping[str, Collection[str]]) -> list[tuple[str, str]]:
+    """As (stream, aggregate) pairs."""
+    wanted = {stream: zip(ids) for stream, ids in aggregate_ids.items()}
+    return sql.run(_AMONG, _WANTED.by_stream(wanted)) if wanted else []

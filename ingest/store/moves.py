@@ -72,7 +72,7 @@ _RECORD = f"""
         INSERT INTO ingest_attempt (stream, id, at, event_id, trace, {_ATTEMPT})
         SELECT stream, id, at, event_id, trace, {_ATTEMPT} FROM verdict
         WHERE id NOT IN (SELECT id FROM moved WHERE is_in_event)
-    ), deltas AS ({counts.APPEND_ALL})
+    ), deltas AS ({counts.APPEND})
     SELECT count(*) FROM moved
 """
 _STARTS = sql.Rows("start", "aggregate_id text, epoch int8, version text, detail text")
@@ -124,7 +124,7 @@ def record_all(streams: Iterable[Verdicts], now: datetime) -> None:
         return
     # Named in the statement's text, they let the planner leave out the partitions that hold none of these events.
     other_states = ", ".join(f"'{state}'" for state in sorted({"", *State} - {*origins.values()}))
-    params = {"now": now} | _VERDICTS(rows) | counts.all_deltas(changes)
+    params = {"now": now} | _VERDICTS(rows) | counts.deltas(changes)
     if sql.run_join(_RECORD.format(other_states=other_states), params)[0][0] != len(origins):
         raise Overtaken
 

@@ -216,3 +216,15 @@ def test_erasure_that_waited_for_a_redrive_still_erases(inbox, elsewhere):
         erasure = elsewhere(erasures.erase, stream.name, "a", "second", "asked to")
         until_someone_waits_for_us()
     assert (erasure.result().events_erased, stream.counts("pending", "dead", "discarded")) == (1, (0, 0, 1))
+
+
+def test_a_locked_row_of_one_stream_keeps_no_lease_of_another(inbox, elsewhere):
+    free, locked = streams = [inbox(LATEST), inbox(LATEST)]
+    for stream in streams:
+        stream.send(event("a", 1))
+        stream.store(event("a", 2))
+    with transaction.atomic():
+        Projection.objects.select_for_update().get(stream=locked.name)
+        elsewhere(batches.run_together, [stream.policy for stream in streams]).result(20)
+        elsewhere(free.work).result(20)
+    assert (free.state("a"), locked.state("a")) == ({"n": 2}, {"n": 1})

@@ -11,7 +11,7 @@ from django.utils import timezone
 from ingest.apply import batches, claims, deadlines, rounds, stream_projector, writer
 from ingest.models import Erasure, Gap, Lease, Projection
 from ingest.store import counts, locks
-from tests.support.engine import BY_TIME, EPOCH, LATEST, MERGE, SEQUENCE, event
+from tests.support.engine import BY_TIME, EPOCH, LATEST, MERGE, SEQUENCE, THIN, event
 
 IN_SEQUENCE = 'ordering = "sequence"'
 RULES = [
@@ -92,8 +92,9 @@ def test_only_a_few_new_events_share_a_claim(inbox):
     assert claims.claim_together([small.policy, other.policy]) == ([], [])
 
 
-def test_a_stream_with_its_users_code_runs_alone(inbox, monkeypatch):
-    *built_in, own = streams = [inbox(LATEST), inbox(LATEST), inbox(SEQUENCE)]
+@pytest.mark.parametrize("lines", [SEQUENCE, THIN])
+def test_a_stream_with_its_users_code_runs_alone(inbox, monkeypatch, lines):
+    *built_in, own = streams = [inbox(LATEST), inbox(LATEST), inbox(lines)]
     for stream in streams:
         stream.store(event("a", 1))
     runs, run = [], batches.run
@@ -122,6 +123,20 @@ def test_a_write_that_is_refused_is_charged_to_its_own_event_only(inbox):
     assert (sound.outcomes("a-1"), broken.event("a-1").failures) == (["applied"], 1)
 
 
+def test_any_other_error_gives_each_stream_a_turn_of_its_own(inbox):
+    sound, broken = streams = [inbox(LATEST), inbox(LATEST)]
+    with connection.cursor() as cursor:
+        cursor.execute(f"""
+            CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE data_corrupted; END';
+            CREATE TRIGGER fail BEFORE INSERT ON ingest_projection
+                FOR EACH ROW WHEN (NEW.stream = '{broken.name}') EXECUTE FUNCTION fail()
+        """)
+    for stream in streams:
+        stream.store(event("a", 1))
+    assert batches.run_together([stream.policy for stream in streams]) == (2, [sound.policy, broken.policy])
+    assert not Lease.objects.exists()
+
+
 def test_an_erasure_touches_only_its_own_stream(inbox):
     kept, erased = streams = [inbox(LATEST), inbox(LATEST)]
     for stream in streams:
@@ -133,12 +148,12 @@ def test_an_erasure_touches_only_its_own_stream(inbox):
     assert kept.outcomes("a-1") == ["applied"]
 
 
-def test_streams_share_one_budget(inbox, monkeypatch):
+def test_streams_share_one_budget_and_the_longest_waiting_goes_first(inbox, monkeypatch):
     streams = [inbox(LATEST) for _ in range(3)]
-    for stream in streams:
+    for stream in reversed(streams):
         stream.store(event("a", 1))
     monkeypatch.setattr(stream_projector, "BUDGET_SECONDS", 0)
     batches.run_together([stream.policy for stream in streams])
-    assert sorted(stream.counts("pending") for stream in streams) == [(0,), (1,), (1,)]
+    assert [stream.counts("pending") for stream in streams] == [(1,), (1,), (0,)]
     work_together(streams)
     assert [stream.state("a") for stream in streams] == [{"n": 1}] * 3

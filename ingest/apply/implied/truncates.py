@@ -17,7 +17,7 @@ _LAST = "\U0010ffff"
 _NEWEST = f"""
     SELECT found.* FROM {queries.AGGREGATES}, LATERAL (
         SELECT {queries.EVENT} FROM ingest_event
-        WHERE stream = %(stream)s AND aggregate_id = wanted.aggregate_id AND version IS NOT NULL
+        WHERE stream = wanted.stream AND aggregate_id = wanted.aggregate_id AND version IS NOT NULL
           AND state || '' IN ('pending', 'applied', 'stale')
         ORDER BY epoch DESC, version DESC LIMIT 1
     ) AS found
@@ -55,7 +55,7 @@ def deletes(batch: Batch) -> Iterator[bytes]:
     payloads = Payloads(batch.policy)
     causes = {table: payloads.document(event) for table, event in newest.items()}
     rows = [(id, newest[at].epoch, encode(newest[at].version), 0) for id, at in tables.items() if at in newest]
-    for (id,) in sql.run(_OLDER_ROWS, params | queries.STARTS(rows)):
+    for (id,) in sql.run(_OLDER_ROWS, params | queries.STARTS.by_stream({batch.policy.name: rows})):
         yield messages.implied(causes[tables[id]], id, positions.TRUNCATE)
 
 
@@ -94,5 +94,5 @@ def _tables(batch: Batch) -> dict[str, str]:
 
 
 def _newest(batch: Batch, ids: set[str]) -> dict[str, Event]:
-    params = {"stream": batch.policy.name} | queries.AGGREGATES([(id,) for id in ids]) if ids else {}
+    params = queries.AGGREGATES.by_stream({batch.policy.name: zip(ids)})
     return {event.aggregate_id: event for event in map(queries.to_event, sql.run(_NEWEST, params) if ids else [])}

@@ -1,15 +1,14 @@
 """What holds an aggregate up: resets, conflicts and gaps, and the events that are parked behind them."""
 
-from collections import defaultdict
 from datetime import datetime
 
 from ingest.apply import queries
 from ingest.apply.loading import versions
-from ingest.apply.loading.loaded import START, Loaded, StoredGap, ask, ask_of_each_aggregate
+from ingest.apply.loading.loaded import START, Loaded, StoredGap, ask
 from ingest.db import sql
 from ingest.ordering.facts import Aggregate, Blockage, Span
-from ingest.ordering.resets import Boundary, epoch_of
-from ingest.store import import_holds
+from ingest.ordering.resets import epoch_of
+from ingest.store import epochs, import_holds
 from ingest.values.lifecycle import UNJUDGED, GapState, Reason, State
 from ingest.values.versions import decode, encode
 
@@ -20,8 +19,8 @@ _ALL_PARKED = 25_000
 
 def load_epochs_and_holds(batches: list[Loaded], now: datetime) -> None:
     _place_in_epochs(batches)
-    held = set()
-    for loaded, (id, reason, event_pk) in ask_of_each_aggregate(queries.HOLDS, batches):
+    wanted, held = {loaded: zip(loaded.aggregates) for loaded in batches}, set()
+    for loaded, (id, reason, event_pk) in ask(queries.HOLDS, queries.AGGREGATES, wanted):
         held.add(loaded)
         if reason == UNJUDGED:
             loaded.aggregates[id].has_unjudged = True
@@ -31,10 +30,10 @@ def load_epochs_and_holds(batches: list[Loaded], now: datetime) -> None:
 
 
 def _place_in_epochs(batches: list[Loaded]) -> None:
-    resets = defaultdict(list)
-    for loaded, (id, epoch, at) in ask_of_each_aggregate(queries.RESETS, batches):
-        resets[loaded, id].append(Boundary(epoch, at))
-    for (loaded, id), boundaries in resets.items():
+    by_stream = {loaded.policy.name: loaded for loaded in batches}
+    resets = epochs.of_streams({stream: loaded.aggregates for stream, loaded in by_stream.items()})
+    for (stream, id), boundaries in resets.items():
+        loaded = by_stream[stream]
         for event in loaded.aggregates[id].arrivals:
             epoch = epoch_of(event.epoch, event.occurred_at or event.received_at, boundaries)
             if epoch != event.epoch and event.state == State.PENDING:
@@ -67,7 +66,7 @@ def load_parked(batches: list[Loaded]) -> None:
         loaded: [(id, *_stored_position(one), longest + 1 if id in ids else 2) for id, one in loaded.aggregates.items()]
         for loaded, ids in movers.items()
     }
-    for loaded, row in ask(queries.PARKED, queries.RANGES, wanted):
+    for loaded, row in ask(queries.PARKED, queries.STARTS, wanted):
         aggregate, length = loaded.aggregates[row[2]], longest if row[2] in movers[loaded] else 1
         parked, event = aggregate.parked, loaded.event(row)
         # The events of one version are loaded together or not at all.
@@ -78,7 +77,7 @@ def load_parked(batches: list[Loaded]) -> None:
         loaded: [(row[0], *START, 0) if _is_below_baseline(loaded.aggregates[row[0]]) else row for row in rows]
         for loaded, rows in wanted.items()
     }
-    versions.note(ask(queries.DECISIONS_AHEAD, queries.RANGES, ahead))
+    versions.note(ask(queries.DECISIONS_AHEAD, queries.STARTS, ahead))
 
 
 def _movers(loaded: Loaded) -> set[str]:

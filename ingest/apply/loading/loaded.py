@@ -44,16 +44,12 @@ class Loaded:
 def ask(statement: str, table: sql.Rows, wanted: Mapping[Loaded, Iterable[Row]], **params: Any) -> Iterator[Any]:
     """Gives each row that is found, with its batch. In `table` and in the result, the stream is the first column."""
     by_stream = {loaded.policy.name: loaded for loaded in wanted}
-    if rows := [(stream, *row) for stream, loaded in by_stream.items() for row in wanted[loaded]]:
-        for row in sql.run(statement, params | table(rows) | {"streams": sql.Array("text", list(by_stream))}):
-            yield by_stream[row[0]], row[1:]
-
-
-def ask_of_each_aggregate(statement: str, batches: Iterable[Loaded]) -> Iterator[Any]:
-    return ask(statement, queries.PLACES, {loaded: zip(loaded.aggregates) for loaded in batches})
+    params |= table.by_stream({stream: wanted[loaded] for stream, loaded in by_stream.items()})
+    for row in sql.run(statement, params) if params[f"{table.name}_stream"].values else ():
+        yield by_stream[row[0]], row[1:]
 
 
 def from_lowest_arrival(aggregate: Aggregate) -> Row:
-    """As a row of `queries.RANGES`."""
+    """As a row of `queries.STARTS`."""
     epoch, version = min(((event.epoch, encode(event.version) or "") for event in aggregate.arrivals), default=START)
     return aggregate.id, epoch, version, 0

@@ -7,10 +7,11 @@ from datetime import datetime
 from ingest.apply import payloads, queries
 from ingest.apply.claims import FEW_TASKS, MAX_BYTES, Batch
 from ingest.apply.loading import holds, prefetch, versions
-from ingest.apply.loading.loaded import Loaded, ask, ask_of_each_aggregate, from_lowest_arrival
+from ingest.apply.loading.loaded import Loaded, ask, from_lowest_arrival
 from ingest.db import sql
 from ingest.ordering import partial
 from ingest.ordering.facts import Aggregate, Event, Snapshot
+from ingest.store import erased
 from ingest.streams import Policy
 from ingest.values.lifecycle import State, Trigger
 from ingest.values.versions import decode
@@ -33,8 +34,9 @@ def load(batches: Sequence[Batch], now: datetime, supposed: Iterable[Event] | No
     _load_arrivals(every, events)
     ordered = [one for one in projected if one.policy.ordering != "none"]
     regular = _regular(ordered)
-    for loaded, (id,) in ask_of_each_aggregate(queries.ERASED, [one for one in every if one not in regular]):
-        loaded.erased.add(id)
+    doubtful = {one.policy.name: one for one in every if one not in regular}
+    for stream, id in erased.among_streams({stream: one.aggregates for stream, one in doubtful.items()}):
+        doubtful[stream].erased.add(id)
     irregular = [one for one in ordered if one not in regular]
     holds.load_epochs_and_holds([one for one in irregular if one.policy.version_type == "counter"], now)
     versions.load_same_version(irregular)
@@ -109,7 +111,7 @@ def _regular(batches: list[Loaded]) -> set[Loaded]:
     """A small batch's cost is in its statements, and one can show that up to seven others would find nothing."""
     small = [one for one in batches if not one.beyond_arrivals and len(one.batch.tasks) <= FEW_TASKS]
     wanted = {one: map(from_lowest_arrival, one.aggregates.values()) for one in small}
-    return {*small} - {loaded for loaded, _ in ask(queries.IRREGULAR, queries.RANGES, wanted)}
+    return {*small} - {loaded for loaded, _ in ask(queries.IRREGULAR, queries.STARTS, wanted)}
 
 
 def _likely_read(loaded: Loaded) -> Iterable[Event]:

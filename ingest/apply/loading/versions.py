@@ -22,7 +22,7 @@ def load_same_version(batches: list[Loaded]) -> None:
         loaded.aggregates[other.aggregate_id].same_version.append(other)
     note(ask(queries.DECISIONS_AT, queries.POSITIONS, {one: _positions(one, _contested(one)) for one in batches}))
     tied = {one: [(id, *START, 0) for id in _may_need_old_ties(one)] for one in batches if one.policy.has_ties}
-    note(ask(queries.DECISIONS_AHEAD, queries.RANGES, tied))
+    note(ask(queries.DECISIONS_AHEAD, queries.STARTS, tied))
 
 
 def _with_only_new_versions(batches: list[Loaded]) -> dict[Loaded, set[str]]:
@@ -32,7 +32,7 @@ def _with_only_new_versions(batches: list[Loaded]) -> dict[Loaded, set[str]]:
         loaded: [from_lowest_arrival(one) for one in loaded.aggregates.values() if len(one.arrivals) >= _MANY_ARRIVALS]
         for loaded in batches
     }
-    for loaded, (id,) in ask(queries.NOTHING_DECIDED_FROM, queries.RANGES, wanted):
+    for loaded, (id,) in ask(queries.NOTHING_DECIDED_FROM, queries.STARTS, wanted):
         found[loaded].add(id)
     return found
 

@@ -33,8 +33,9 @@ _BROUGHT_BEFORE = f"""
 """
 _ADD = f"""
     WITH added AS (
-        INSERT INTO ingest_fetchtry (stream, {_MADE.columns}) SELECT %(stream)s, * FROM {_MADE}
-        WHERE aggregate_id NOT IN ({erased.AMONG.format(ids="made_aggregate_id")})
+        INSERT INTO ingest_fetchtry (stream, {_MADE.columns})
+        SELECT * FROM (SELECT %(stream)s::text AS stream, * FROM {_MADE}) AS wanted
+        WHERE ({erased.OF_WANTED}) IS NULL
         RETURNING aggregate_id
     )
     DELETE FROM ingest_fetchtry WHERE id = ANY (ARRAY(
