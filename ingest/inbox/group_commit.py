@@ -89,14 +89,17 @@ def _answer(requests: list[_Request]) -> None:
 
 
 def _store_together(requests: list[_Request]) -> None:
-    """After any fault but an outage each request tries alone, so that only the one at fault fails."""
+    """After any fault but an outage each unstored request tries alone, so only the one at fault fails."""
     try:
         with outages.sound_connection():
             store_without_waking([(request.policy, request.arrivals) for request in requests])
     except Exception as error:
-        if outages.is_away(error):
-            for request in requests:
+        for request in requests:
+            if outages.is_away(error):
                 request.outage = error
+            else:
+                # An id conflict takes a second statement, and the first has committed by then.
+                request.is_stored = all(one.is_new for one in request.arrivals)
     else:
         for request in requests:
             request.is_stored = True

@@ -8,7 +8,7 @@ import pytest
 from django.db import DataError, OperationalError, connection
 from django.utils import timezone
 
-from ingest.inbox import group_commit
+from ingest.inbox import accept, group_commit
 from ingest.inbox.accept import receipt, store_without_waking
 from ingest.inbox.reader import read_request
 from ingest.store import wake
@@ -108,6 +108,18 @@ def test_when_postgresql_refuses_one_each_must_try_alone(site):
     site.faults[2] = DataError()
     assert [answer.result() for answer in site.together(1, 2, 3)] == [ALONE] * 3
     assert site.stream.events.count() == 1
+
+
+def test_fault_after_the_first_commit_leaves_new_events_accepted(site, inbox, monkeypatch):
+    def fail(policy, contested):
+        raise DataError
+
+    (other := inbox(TOTAL)).store(event("s", 1, data={"n": 9}))
+    monkeypatch.setattr(accept, "still_different", fail)
+    answers = [site.post(1), site.post(1, other)]
+    eventually(lambda: len(site.committer._waiting), 2)
+    site.is_free.set()
+    assert [answer.result(20) for answer in answers] == [1, ALONE]
 
 
 def test_outage_fails_all_without_a_second_wait(site):
