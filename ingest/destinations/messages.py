@@ -53,7 +53,7 @@ CLAIMED = f"""
     {_COLUMNS} WHERE d.id = ANY (ARRAY(
         SELECT id FROM (
             SELECT id, sum((SELECT octet_length(body) FROM ingest_payload WHERE event_id = own.event_id))
-                OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
+                OVER (ORDER BY id + 0 ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
             FROM ingest_delivery AS own WHERE destination = %(name)s AND token = {{token}}
         ) AS sized WHERE coalesce(before, 0) < %(bytes)s
     )) ORDER BY d.id

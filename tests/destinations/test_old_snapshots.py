@@ -30,6 +30,8 @@ def entries_read(work):
 @pytest.mark.parametrize("limit", ["", "rate = 1000"])
 def test_later_deliveries_read_no_more_than_early_ones(wired, wait, limit):
     stream, cursor, answers, costs = wired(SEQUENCE, limit), claims.Cursor(), [], []
+    # The planner then takes the table for empty, as in a new database.
+    sql.run("ANALYZE ingest_delivery")
     stream.send(*(event(name, version) for name in "ab" for version in range(1, 41)))
     [(place,)] = sql.run("SELECT ctid::text FROM ingest_destination")
     for _ in range(30):
