@@ -1,7 +1,6 @@
 import contextlib
 import gc
 import os
-import sys
 
 import hypothesis
 import pytest
@@ -25,16 +24,6 @@ def starts_servers(item):
     names = {*item.fixturenames}
     has_own_database = "throwaway_servers" in names and "django_db_setup" not in names
     return has_own_database or bool(names & {"make_service", "browser", "node"})
-
-
-def pytest_cmdline_main(config):
-    """Runs pytest's own `main` from this function's frame, which is made very large below."""
-    return config.pluginmanager.subset_hook_caller("pytest_cmdline_main", [sys.modules[__name__]])(config=config)
-
-
-# CPython keeps frames in blocks of 16 kB, and maps and unmaps one whenever a call crosses a block's end.
-# A frame of just over 512 kB gets a block of 1 MB, and all deeper calls fit in the rest.
-pytest_cmdline_main.__code__ = pytest_cmdline_main.__code__.replace(co_stacksize=1 << 16)
 
 
 def pytest_configure(config):

@@ -74,13 +74,10 @@ _WITH_ORIGINALS = sql.Rows("arrival", f"{_COLUMNS}, trace text, died_at timestam
 _READ = "external_id, aggregate_id, epoch, version, type, deleted, occurred_at, error"
 # Stands in for the reason of a letter that arrives discarded, and is the outcome of its attempt.
 _DISCARDED = Outcome.DISCARDED
-# Most streams have erased nothing, which one look at the index tells.
 _UNKNOWN_ERASURES = f"""
     SELECT FROM unnest(%(arrival_stream)b::text[], %(arrival_aggregate_id)b::text[], %(arrival_reason)b::text[])
-        AS one (stream, aggregate_id, reason)
-    WHERE (SELECT true FROM ingest_erasure WHERE stream = ANY (%(streams)b::text[]) ORDER BY stream LIMIT 1)
-      AND reason <> '{Reason.ERASED}'
-      AND (SELECT true FROM ingest_erasure WHERE stream = one.stream AND aggregate_id = one.aggregate_id)
+        AS wanted (stream, aggregate_id, reason)
+    WHERE {erased.ANY} AND reason <> '{Reason.ERASED}' AND ({erased.OF_WANTED})
 """
 _READ_UNDER = "(%(reading_digests)b::int8[])[array_position(%(streams)b::text[], stream)]"
 _KEY = entries.IDEMPOTENCY_KEY.format(

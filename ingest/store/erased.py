@@ -6,9 +6,10 @@ from ingest.db import skip_scan, sql
 
 ERROR = "Its aggregate was erased."
 
+ANY = skip_scan.any_in_streams("ingest_erasure")
 OF_WANTED = "SELECT true FROM ingest_erasure WHERE stream = wanted.stream AND aggregate_id = wanted.aggregate_id"
 _WANTED = sql.Rows("wanted", "stream text, aggregate_id text")
-_AMONG = f"SELECT * FROM {_WANTED} WHERE {skip_scan.any_in_streams('ingest_erasure')} AND ({OF_WANTED})"
+_AMONG = f"SELECT * FROM {_WANTED} WHERE {ANY} AND ({OF_WANTED})"
 
 
 def among(stream: str, aggregate_ids: Collection[str]) -> set[str]:
