@@ -108,7 +108,10 @@ def test_an_outage_past_the_consumer_timeout_loses_nothing(node, rabbit, inbox, 
     finally:
         node.control("eval", setting.format(1_800_000, 60_000))
     outage.clear()
-    eventually(lambda: (stream.events.count(), health(stream).status, health(stream).lag), (3, "reading", 0))
+    # The channel may still have the short timeout, and a message with no id that comes again is stored again.
+    bodies = stream.events.values_list("payload__body", flat=True)
+    eventually(lambda: {bytes(body) for body in bodies.all()}, {b"0", b"1", b"2"})
+    eventually(lambda: (health(stream).status, health(stream).lag), ("reading", 0))
 
 
 def test_what_was_not_stored_stays_in_the_queue(rabbit, inbox, consume, outage):
