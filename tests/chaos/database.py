@@ -16,6 +16,8 @@ from tests.support.service import free_port
 
 # No fault here loses the kernel's cache, so flushing it to the disk would only take time.
 _SETTINGS = "fsync = off\nfull_page_writes = off\nmax_wal_size = 512MB\nwal_init_zero = off\nautovacuum_naptime = 15s\n"
+# A step of the clock would end the copy that makes a replica.
+_SETTINGS += "wal_sender_timeout = 0\nwal_receiver_timeout = 0\n"
 _HORIZON = "SELECT pg_snapshot_xmin(pg_current_snapshot())::text::int8"
 _STORED_SINCE = "SELECT stream, external_id FROM ingest_inboxentry WHERE xmin::text::int8 >= %(horizon)s"
 _REPLAYED = "SELECT pg_last_wal_replay_lsn() >= %(lsn)s::pg_lsn"
