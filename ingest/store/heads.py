@@ -50,6 +50,8 @@ _SET_ASIDE = f"""
         (
             SELECT version AS first, version AS last FROM ingest_event
             WHERE {_OF_HEAD} AND epoch = head.epoch AND version > after AND {_COMPARABLE}
+              -- A higher version that was discarded does not stand in for the head.
+              AND (version <= head.version OR state <> 'discarded')
             ORDER BY version LIMIT {_MOST_SET_ASIDE}
         ) UNION ALL (
             SELECT first, last FROM ingest_operatordecision

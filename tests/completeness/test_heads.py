@@ -1,6 +1,6 @@
 import pytest
 
-from ingest.aggregates import baselines, gap_actions, gaps, verdicts
+from ingest.aggregates import baselines, corrections, gap_actions, gaps, verdicts
 from ingest.completeness.heads import comparison, upkeep
 from ingest.completeness.heads.comparison import Head, compare
 from ingest.deadletters import letters
@@ -109,6 +109,15 @@ def test_stored_and_decided_versions_are_not_behind(inbox):
     stream.store(event("pending", 1))
     assert heads(stream, discarded=2, skipped=3, based=40, pending=1, invalid=3) == (4, 1, 0)
     assert missing(stream) == {"invalid": [(2, 2)]}
+
+
+def test_a_wrong_version_that_was_discarded_hides_no_head_below_it(inbox):
+    stream = inbox(LATEST)
+    stream.send(event("applied", 1), event("applied", 3), event("dead", 1), event("dead", 3, occurred_at="never"))
+    corrections.withdraw(stream.event("applied-3").pk, "tester", "wrong")
+    stream.discard(stream.event("dead-3"))
+    heads(stream, applied=2, dead=2)
+    assert missing(stream) == {"applied": [(2, 2)], "dead": [(2, 2)]}
 
 
 def test_the_clock_closes_a_gap_that_no_batch_saw_fill(inbox):
