@@ -45,7 +45,15 @@ def all_about(stream):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_streams_end_as_if_each_had_run_alone(inbox, wait, seed):
+def test_streams_end_as_if_each_had_run_alone(inbox, wait, monkeypatch, seed):
+    def run_or_fail(*some, run=batches.run):
+        """Or a fault would hide behind the turns that each stream gets alone."""
+        try:
+            run(*some)
+        except Exception as error:
+            pytest.fail(repr(error))
+
+    monkeypatch.setattr(batches, "run", run_or_fail)
     dice = random.Random(seed)
     pairs = [(inbox(lines), inbox(lines)) for lines in RULES]
     for step in range(6):
