@@ -81,8 +81,8 @@ def _give_up(decided: Mapping[Loaded, list[Decision]], now: datetime) -> None:
     made = {"kind": OperatorDecision.Kind.GIVE_UP, "at": now}
     if spans := [
         OperatorDecision(**made, **span._asdict(), stream=one.policy.name, aggregate_id=one.aggregate.id, actor=actor)
-        for loaded, one in _each(decided)
-        for actor, given_up in (("", one.skipped), (_WITHDRAWER, _withdrawn(one) if loaded.beyond_arrivals else ()))
+        for _, one in _each(decided)
+        for actor, given_up in (("", one.skipped), (_WITHDRAWER, _withdrawn(one)))
         for span in given_up
     ]:
         OperatorDecision.objects.bulk_create(spans)

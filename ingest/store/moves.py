@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from operator import attrgetter
 from typing import NamedTuple
 
 from ingest.db import sql
@@ -93,7 +92,6 @@ _MOVE_PARKED = f"""
     )
     SELECT count(*) FROM moved
 """
-_MOVE, _RETRYING = attrgetter("before", "state", "outcome"), State.RETRYING
 _REOPEN = """
     UPDATE ingest_event SET state = 'pending', reason = '', error = '', failures = 0, passed = false
     WHERE id = ANY (%(ids)b::int8[]) AND state = 'dead' RETURNING 1
@@ -119,7 +117,7 @@ def record_all(streams: Iterable[Verdicts], now: datetime) -> None:
                 v._replace(before=own[v.event_pk] if last[v.event_pk] == place else "")
                 for place, v in enumerate(verdicts)
             ]
-        rows += [(*v, now + retry.delay(v.failures) if v.state == _RETRYING else None, stream) for v in verdicts]
+        rows += [(*v, now + retry.delay(v.failures) if v.state == State.RETRYING else None, stream) for v in verdicts]
     if not rows:
         return
     # Named in the statement's text, they let the planner leave out the partitions that hold none of these events.
@@ -131,7 +129,7 @@ def record_all(streams: Iterable[Verdicts], now: datetime) -> None:
 
 def _changes(verdicts: Sequence[Verdict]) -> Counter[str]:
     changes: Counter[str] = Counter()
-    for (before, state, outcome), times in Counter(map(_MOVE, verdicts)).items():
+    for (before, state, outcome), times in Counter((v.before, v.state, v.outcome) for v in verdicts).items():
         changes.update(moved(before, state, times))
         changes[outcome] += times
     return changes
